@@ -1,0 +1,1 @@
+"""Compilers that turn an ONNX graph into an engine."""

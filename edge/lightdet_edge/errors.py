@@ -1,0 +1,30 @@
+"""Expected failures. A message says what is wrong, where, and what to do."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class LightdetError(Exception):
+    """Something failed for a reason that the message explains."""
+
+    exit_status = 1
+
+
+class InputError(LightdetError):
+    """A file, flag or setting that the user gave cannot be used."""
+
+    exit_status = 2
+
+
+class GateRefusal(LightdetError):
+    """A model was measured and found not good enough to publish."""
+
+    exit_status = 3
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """Return a sentence naming the closest known word, or all of them when none is close."""
+    choices = sorted(known)
+    if close := difflib.get_close_matches(word, choices, n=1):
+        return f"Did you mean '{close[0]}'?"
+    return f"Choose from: {', '.join(choices[:30])}." if choices else "There are none yet."

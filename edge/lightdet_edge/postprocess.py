@@ -1,0 +1,69 @@
+"""The one post-processing: the graph's outputs for an image's views become its detections."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from lightdet_edge.card import ModelCard, Size
+from lightdet_edge.detections import Detections
+from lightdet_edge.outlines import tidy_outlines
+from lightdet_edge.preprocess import View
+
+MAX_CANDIDATES_PER_VIEW = 2000
+TILE_MARGIN = 2.0
+"""Input pixels. A box this close to a tile's cut side shows only part of its object."""
+
+
+def postprocess(
+    outputs: Sequence[NDArray[np.float32]], views: Sequence[View], image: Size, card: ModelCard, score: float
+) -> Detections:
+    """Threshold, map back to the image, and suppress overlaps within each class.
+
+    Args:
+        outputs: boxes (views, N, 4), scores (views, N, classes) and perhaps polygons (views, N, vertices, 3).
+        image: the upright image's size.
+        score: the lowest score to keep.
+    """
+    flat_scores = outputs[1].reshape(-1)
+    found = np.flatnonzero(flat_scores >= score)
+    if len(found) > (limit := MAX_CANDIDATES_PER_VIEW * len(views)):
+        found = found[np.argpartition(flat_scores[found], -limit)[-limit:]]
+    view_ids, rows, class_ids = np.unravel_index(found, outputs[1].shape)
+    scores, input_boxes = flat_scores[found], outputs[0][view_ids, rows]
+
+    scales = np.array([view.scale * 2 for view in views], np.float32)[view_ids]
+    origins = np.array([view.origin * 2 for view in views], np.float32)[view_ids]
+    full_boxes = input_boxes * scales + origins
+    boxes = full_boxes.clip(0, np.array(image * 2, np.float32))
+    usable = (boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1])
+    if len(views) > 1:
+        # A neighbouring tile, or the whole frame, sees these objects entire.
+        gaps = np.hstack([input_boxes[:, :2], card.layout.size - input_boxes[:, 2:]])
+        usable &= ~((gaps < TILE_MARGIN) & np.array([view.cut_sides for view in views])[view_ids]).any(1)
+
+    kept = np.flatnonzero(usable)
+    kept = kept[suppress(boxes[kept], scores[kept], class_ids[kept], card.iou)[: card.max_detections]]
+    polygons = None
+    if len(outputs) > 2:
+        vertices = outputs[2][view_ids[kept], rows[kept]]
+        points = vertices[..., :2] * scales[kept, None, :2] + origins[kept, None, :2]
+        centres = (full_boxes[kept, :2] + full_boxes[kept, 2:]) / 2
+        polygons = tidy_outlines(points, vertices[..., 2], centres, boxes[kept])
+    return Detections(boxes[kept], scores[kept], class_ids[kept], card.classes, polygons)
+
+
+def suppress(
+    boxes_xyxy: NDArray[np.float32], scores: NDArray[np.float32], class_ids: NDArray[np.intp], iou: float
+) -> NDArray[np.intp]:
+    """Greedy non-maximum suppression within each class. Returns the indices kept, best first."""
+    boxes_xywh = boxes_xyxy.astype(np.float64)
+    boxes_xywh[:, 2:] -= boxes_xywh[:, :2]
+    survivors = [np.empty(0, np.intp)]
+    for class_id in set(class_ids.tolist()):
+        members = np.flatnonzero(class_ids == class_id)
+        chosen = cv2.dnn.NMSBoxes(boxes_xywh[members].tolist(), scores[members].tolist(), 0.0, iou)
+        survivors.append(members[np.asarray(chosen, np.intp)])
+    kept = np.concatenate(survivors)
+    return kept[np.argsort(-scores[kept], kind="stable")]
