@@ -1,0 +1,1 @@
+"""Datasets: reading, checking, caching and augmenting them. Nothing here writes to a dataset."""

@@ -1,0 +1,101 @@
+"""What a dataset's shapes say about the input size, the anchors and the grid."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lightdet.data.dataset import Split
+from lightdet.spec.model import ModelSpec
+from lightdet_edge.card import Layout, Size
+
+Sizes = NDArray[np.float64]
+"""(n, 2) widths and heights in input pixels."""
+
+ANCHOR_REACH = 4.0
+"""An anchor can learn an object whose sides are within this factor of its own."""
+_MOST_BOXES_FITTED = 20_000
+_SSD_ASPECTS = (1, 1, 2, 1 / 2, 3, 1 / 3, 4, 1 / 4)
+
+
+def input_size(side: int, split: Split, model: ModelSpec) -> Size:
+    """A square of `side`, less the padding that 95% of the images would leave in it."""
+    if model.resize == "stretch" or model.tiles != (1, 1):
+        return side, side
+    shares = np.quantile(split.sizes / split.sizes.max(1, keepdims=True), 0.95, axis=0)
+    width, height = (np.ceil((shares * side).round() / 32).astype(int) * 32).clip(32, side).tolist()
+    return width, height
+
+
+def input_boxes(split: Split, layout: Layout) -> NDArray[np.float64]:
+    """(n, 4) x1, y1, x2, y2 of the objects that count, at the scale that the network sees them."""
+    scales = np.array(layout.canvas) / split.sizes
+    if layout.resize == "letterbox":
+        scales = scales.min(1, keepdims=True).repeat(2, 1)
+    return (split.boxes * np.tile(scales, 2)[split.image_ids])[~split.ignored]
+
+
+def object_sizes(split: Split, layout: Layout) -> Sizes:
+    boxes = input_boxes(split, layout)
+    return boxes[:, 2:] - boxes[:, :2]
+
+
+def fit_anchors(sizes: Sizes, model: ModelSpec, size: Size) -> list[list[tuple[float, float]]]:
+    """Each level's anchors, finest level first, as `model.anchors` asks."""
+    spec, counts = model.anchors, model.anchor_counts
+    if spec.sizes:
+        anchors = np.array(spec.sizes)
+    elif spec.fit == "half":
+        anchors = np.tile(np.array(size) / 2, (sum(counts), 1))
+    elif spec.fit == "scales":
+        anchors = _ladder(sizes, counts, min(size))
+    else:
+        anchors = kmeans(sizes, sum(counts))
+    anchors = anchors * spec.scale * np.sqrt([spec.aspect, 1 / spec.aspect])
+    levels = np.split(anchors.round(2).clip(0.5), np.cumsum(counts)[:-1])
+    return [[(width, height) for width, height in level.tolist()] for level in levels]
+
+
+def kmeans(sizes: Sizes, clusters: int) -> Sizes:
+    """Cluster sizes by IoU, from starts spread over their areas. Returns the centres, smallest first."""
+    sizes = sizes[np.argsort(sizes.prod(1), kind="stable")].clip(2)[:: -(-len(sizes) // _MOST_BOXES_FITTED)]
+    centres = sizes[((np.arange(clusters) + 0.5) / clusters * len(sizes)).astype(int)].astype(float)
+    for _ in range(100):
+        nearest = size_iou(sizes, centres).argmax(1)
+        moved = centres.copy()
+        for cluster in np.unique(nearest):
+            moved[cluster] = np.exp(np.log(sizes[nearest == cluster]).mean(0))
+        if np.allclose(moved, centres):
+            break
+        centres = moved
+    return centres[np.argsort(centres.prod(1), kind="stable")]
+
+
+def _ladder(sizes: Sizes, counts: list[int], side: int) -> Sizes:
+    """SSD's priors (Liu et al., section 2.2), with the lowest rung brought down to the data's small objects."""
+    smallest = np.clip(np.quantile(np.sqrt(sizes.prod(1)), 0.05), 0.06 * side, 0.2 * side)
+    scales = np.append(np.geomspace(smallest, 0.9 * side, len(counts)), 1.05 * side)
+    anchors = []
+    for scale, above, count in zip(scales, scales[1:], counts, strict=False):
+        for index, aspect in enumerate(np.resize(_SSD_ASPECTS, count)):
+            anchors.append((np.sqrt(scale * above) if index == 1 else scale) * np.sqrt([aspect, 1 / aspect]))
+    return np.array(anchors)
+
+
+def size_iou(sizes: Sizes, anchors: Sizes) -> NDArray[np.float64]:
+    """(sizes, anchors) IoU of boxes that share their centre."""
+    shared = np.minimum(sizes[:, None], anchors).prod(2)
+    return shared / (sizes.prod(1)[:, None] + anchors.prod(1) - shared)
+
+
+def best_possible_recall(sizes: Sizes, anchors: Sizes) -> float:
+    """The share of objects that some anchor can reach."""
+    ratios = sizes[:, None] / anchors
+    return float((np.maximum(ratios, 1 / ratios).max(2).min(1) < ANCHOR_REACH).mean())
+
+
+def centre_cells(split: Split, layout: Layout, stride: int) -> NDArray[np.intp]:
+    """The row-major cell that holds each object's centre."""
+    boxes = input_boxes(split, layout)
+    columns, rows = (-(-side // stride) for side in layout.size)
+    cells = (boxes[:, :2] + boxes[:, 2:]) / 2 / layout.size * (columns, rows)
+    x, y = cells.astype(np.intp).clip(0, (columns - 1, rows - 1)).T
+    return y * columns + x

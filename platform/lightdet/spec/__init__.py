@@ -1,0 +1,1 @@
+"""Schemas of everything that users write, and the presets."""

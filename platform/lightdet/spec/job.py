@@ -1,0 +1,109 @@
+"""A training job: the one spec behind the flags, the YAML file and the Python API."""
+
+import re
+from datetime import timedelta
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
+
+from lightdet.spec.base import AsPair, Fraction, Name, Section
+from lightdet.spec.data import DataSpec
+from lightdet.spec.model import ModelSpec
+
+_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_DURATION_PART = r"(\d+(?:\.\d+)?)\s*(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:ours?|rs?)?|d(?:ays?)?)\s*"
+
+
+def seconds(duration: str) -> float:
+    return sum(float(number) * _UNIT_SECONDS[unit[0]] for number, unit in re.findall(_DURATION_PART, duration))
+
+
+def _duration(value: Any) -> str:
+    text = f"{value.total_seconds():f}s" if isinstance(value, timedelta) else str(value).strip().lower()
+    if not re.fullmatch(f"(?:{_DURATION_PART})+", text) or not seconds(text):
+        raise ValueError("write a duration with its unit, such as 90s, 10m or 1h30m")
+    return text
+
+
+Side = Annotated[int, Field(ge=32, le=4096)]
+
+
+class Transform(Section):
+    name: str
+    """An albumentations transform, such as MotionBlur."""
+    args: dict[str, Any] = {}
+
+
+class AugmentSpec(Section):
+    mosaic: Fraction = 0.5
+    """The chance that a sample is four images."""
+    calm: Fraction = 0.25
+    """The last share of training, in which there is no mosaic."""
+    scale: float = Field(1.4, ge=1, le=4)
+    """Zoom by up to this factor, in or out."""
+    shift: Fraction = 0.1
+    """Move by up to this share of the input."""
+    rotate: float = Field(0.0, ge=0, le=180)
+    """Turn by up to this many degrees."""
+    mirror: Fraction = 0.5
+    """The chance of swapping left and right."""
+    flip: Fraction = 0.0
+    """The chance of swapping top and bottom."""
+    colour: float = Field(1.0, ge=0, le=3)
+    """Strength of the brightness, contrast, hue and saturation changes."""
+    zoom_out: float = Field(1.0, ge=1, le=4)
+    """SSD's zoom-out: half of the images go on a canvas up to this many times their size."""
+    iou_crop: Fraction = 0.0
+    """The chance of SSD's crop, which keeps a minimum overlap with an object."""
+    multi_scale: float = Field(0.0, ge=0, le=0.5)
+    """Vary each batch's input size by up to this share."""
+    transforms: list[Transform] = []
+    """Your own albumentations transforms, applied last."""
+
+
+class TrainSpec(Section):
+    device: Literal["auto", "cpu", "gpu"] = "auto"
+    batch_size: PositiveInt | None = None
+    """Images in one pass, over all workers. By default chosen for the machine."""
+    accumulate: PositiveInt = 1
+    """Passes in one optimiser step."""
+    threads: PositiveInt | None = None
+    """Cores for each worker. By default an equal share."""
+    optimizer: Literal["adamw", "sgd"] = "adamw"
+    lr: PositiveFloat = 4e-3
+    backbone_lr: float = Field(0.25, ge=0)
+    """A pretrained backbone's learning rate, as a multiple of `lr`."""
+    weight_decay: float = Field(0.03, ge=0)
+    schedule: Literal["linear", "cosine", "constant", "plateau"] = "linear"
+    warmup_steps: int = Field(30, ge=0)
+    clip_norm: PositiveFloat | None = 10.0
+    """The largest gradient norm; null for no clipping."""
+    ema: float = Field(0.9998, ge=0, lt=1)
+    """The weight average's highest decay; 0 turns it off."""
+    amp: bool = True
+    """Mixed precision on GPUs."""
+    patience: PositiveInt | None = None
+    """Stop after this many epochs with no better AP."""
+    validate_every: PositiveInt | None = None
+    """Epochs between validations. By default 1; under `time`, as often as 6% of the time allows."""
+    checkpoint_minutes: float = Field(10, gt=0, le=10)
+    """The longest gap between checkpoints within an epoch."""
+
+
+class JobSpec(Section):
+    name: Name
+    """The name to register the model under."""
+    data: DataSpec
+    preset: str = "lightdet-n"
+    epochs: PositiveInt | None = None
+    time: Annotated[str, BeforeValidator(_duration)] | None = None
+    """The wall-clock budget of the whole command, such as 10m."""
+    size: Annotated[tuple[Side, Side], AsPair] | None = None
+    """The input's width and height, as 320 or 320x192. By default the preset's, trimmed to the images' shape."""
+    workers: Annotated[int, Field(ge=1, le=1024)] | None = None
+    seed: int = Field(0, ge=0, lt=2**32)
+    init: str | None = None
+    """A registered model to fine-tune."""
+    model: ModelSpec = ModelSpec()
+    train: TrainSpec = TrainSpec()
+    augment: AugmentSpec = AugmentSpec()

@@ -1,0 +1,26 @@
+"""Where things run and live, from the environment."""
+
+import os
+from pathlib import Path
+
+import platformdirs
+
+
+def home() -> Path:
+    """The folder for state and caches."""
+    return Path(os.environ.get("LIGHTDET_HOME") or platformdirs.user_data_dir("lightdet")).expanduser().resolve()
+
+
+def cache_folder(kind: str) -> Path:
+    """A folder of things that can be made again."""
+    folder = home() / "cache" / kind
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def store_location() -> str:
+    return os.environ.get("LIGHTDET_STORE") or str(home() / "store")
+
+
+def shared_tracking_uri() -> str | None:
+    return os.environ.get("MLFLOW_TRACKING_URI") or None
