@@ -1,0 +1,107 @@
+"""COCO's average precision, computed by hotcoco."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from hotcoco import COCO, COCOeval
+from pydantic import BaseModel
+
+from lightdet.data.dataset import ANY_CLASS, Split
+from lightdet_edge.detections import Detections
+
+SCORE_FLOOR = 0.001
+"""AP is taken over all detections down to this score."""
+
+
+class Metrics(BaseModel):
+    """Fractions from 0 to 1. `ap` is the mean over IoU 0.50 to 0.95."""
+
+    ap: float
+    ap50: float
+    ap75: float
+    per_class: dict[str, float | None]
+    """None for a class with no objects to find."""
+    images: int
+    mask_ap: float | None = None
+    mask_ap50: float | None = None
+
+    @property
+    def fitness(self) -> float:
+        """The one figure by which epochs are compared."""
+        return self.ap if self.mask_ap is None else (self.ap + self.mask_ap) / 2
+
+
+def coco_metrics(truth: COCO, found: COCO, names: dict[int, str], kind: str = "bbox") -> Metrics:
+    """Score boxes (`bbox`) or masks (`segm`). `names` maps category ids to class names."""
+    evaluator = COCOeval(truth, found, kind)
+    evaluator.evaluate()
+    evaluator.accumulate()
+    assert evaluator.eval is not None
+    # Thresholds, recalls, classes; for all sizes and 100 detections. It is -1 where there are no objects.
+    precision = np.asarray(evaluator.eval["precision"])[..., 0, -1]
+
+    def mean(values: np.ndarray) -> float | None:
+        return float(values[values >= 0].mean()) if (values >= 0).any() else None
+
+    per_class: dict[str, float | None] = {}
+    for position, category in enumerate(evaluator.params.cat_ids):
+        if per_class.get(names[category]) is None:  # Roboflow's unused category may share a real one's name.
+            per_class[names[category]] = mean(precision[..., position])
+    ap, ap50, ap75 = (mean(values) or 0.0 for values in (precision, precision[0], precision[5]))
+    return Metrics(ap=ap, ap50=ap50, ap75=ap75, per_class=per_class, images=len(truth.get_img_ids()))
+
+
+def with_masks(boxes: Metrics, masks: Metrics) -> Metrics:
+    return boxes.model_copy(update={"mask_ap": masks.ap, "mask_ap50": masks.ap50})
+
+
+def score_detections(split: Split, classes: Sequence[str], detections: Sequence[Detections]) -> Metrics:
+    """Score one `Detections` for each image. Classes are matched by name, and ignored regions count as crowds."""
+    names = dict(enumerate(classes))
+    position = {name: index for index, name in names.items()}
+    found = np.concatenate([_result_rows(index, each, position) for index, each in enumerate(detections)])
+    known = found[:, 6] >= 0
+    truth = _truth(split, names, masks=False)
+    metrics = coco_metrics(truth, truth.load_res(found[known]), names)
+    if detections[0].polygons is None or not (split.outlined & ~split.ignored).any():
+        return metrics
+    outlines = [[polygon.ravel().tolist()] for each in detections for polygon in each.polygons or []]
+    truth = _truth(split, names, masks=True)
+    masks = truth.load_res(found[known], segmentation=[outlines[index] for index in np.flatnonzero(known)])
+    return with_masks(metrics, coco_metrics(truth, masks, names, "segm"))
+
+
+def _xywh(boxes_xyxy: np.ndarray) -> np.ndarray:
+    return np.hstack([boxes_xyxy[:, :2], boxes_xyxy[:, 2:] - boxes_xyxy[:, :2]], dtype=np.float64)
+
+
+def _result_rows(image_id: int, detections: Detections, position: dict[str, int]) -> np.ndarray:
+    class_ids = np.array([position.get(name, -1) for name in detections.classes])[detections.class_ids]
+    return np.column_stack([np.full(len(detections), image_id), _xywh(detections.boxes), detections.scores, class_ids])
+
+
+def _truth(split: Split, names: dict[int, str], *, masks: bool) -> COCO:
+    classless = np.flatnonzero(split.class_ids == ANY_CLASS)
+    own = np.flatnonzero(split.class_ids != ANY_CLASS)
+    objects = np.concatenate([own, classless.repeat(len(names))])
+    class_ids = np.concatenate([split.class_ids[own], np.tile(list(names), len(classless))]).astype(np.int64)
+    crowds, segmentation = split.ignored, None
+    if masks:
+        # An object with only a box has no mask to get right or wrong.
+        crowds = crowds | ~split.outlined
+        polygons = [[part.ravel().tolist() for part in parts] for sample in split for parts in sample.polygons]
+        segmentation = [polygons[i] or [split.boxes[i, [0, 1, 2, 1, 2, 3, 0, 3]].tolist()] for i in objects]
+    images: list[dict[str, Any]] = [
+        {"id": index, "width": width, "height": height} for index, (width, height) in enumerate(split.sizes.tolist())
+    ]
+    categories = [{"id": index, "name": name} for index, name in names.items()]
+    return COCO.from_arrays(
+        images,
+        categories,
+        split.image_ids[objects],
+        class_ids,
+        _xywh(split.boxes[objects]),
+        iscrowd=crowds[objects],
+        segmentation=segmentation,
+    )

@@ -1,0 +1,1 @@
+"""Networks as backbone × neck × head, with their assigners and losses."""

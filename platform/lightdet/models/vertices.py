@@ -1,0 +1,111 @@
+"""Poly-YOLO's polygons (Hurtik et al., 2020): a vertex in each of 24 sectors round the box's centre."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from lightdet.models.boxes import centres_of, sizes_of
+from lightdet.models.coding import MAX_LOG_SCALE
+
+SECTORS = 24
+SECTOR_ANGLE = 2 * math.pi / SECTORS
+LOSS_WEIGHT = 0.2
+_TOKEN_WIDTH = 32
+_TYPICAL_DISTANCE = 0.38
+
+
+def _diagonals(boxes_xyxy: Tensor) -> Tensor:
+    sizes = sizes_of(boxes_xyxy)
+    return ((sizes * sizes).sum(-1, keepdim=True) + 1e-6).sqrt()
+
+
+@torch.no_grad()
+def encode_polygons(outlines: Tensor, boxes_xyxy: Tensor) -> Tensor:
+    """The farthest point in each sector.
+
+    Args:
+        outlines: (..., points, 2) in any order.
+
+    Returns:
+        (..., 3, sectors): log distance over the box's diagonal; place in the sector, from 0 to 1; and 1 where
+        the sector holds a point.
+    """
+    x, y = (outlines - centres_of(boxes_xyxy)[..., None, :]).unbind(-1)
+    distance, turns = torch.hypot(x, y), torch.atan2(y, x) / SECTOR_ANGLE % SECTORS
+    sector = turns.long().clamp(max=SECTORS - 1)
+    empty = distance.new_zeros(*distance.shape[:-1], SECTORS)
+    farthest = empty.scatter_reduce(-1, sector, distance, "amax")
+    place = empty.scatter_reduce(-1, sector, (turns - sector) * (distance == farthest.gather(-1, sector)), "amax")
+    log_distance = (farthest / _diagonals(boxes_xyxy)).clamp(min=0.01).log()
+    return torch.stack([log_distance, place, (farthest > 0).to(place.dtype)], -2)
+
+
+def decode_polygons(raw: Tensor, boxes_xyxy: Tensor) -> Tensor:
+    """(images, n, 3, sectors) raw outputs → (images, n, sectors, 3) x, y and confidence, in order of angle."""
+    log_distance, place, confidence = raw.split(1, 2)
+    middles = [(sector + 0.5) * SECTOR_ANGLE for sector in range(SECTORS)]
+    outward = raw.new_tensor([[math.cos(angle) for angle in middles], [math.sin(angle) for angle in middles]])
+    sideways = raw.new_tensor([[-math.sin(angle) for angle in middles], [math.cos(angle) for angle in middles]])
+    distance = log_distance.clamp(max=MAX_LOG_SCALE).exp() * _diagonals(boxes_xyxy)[..., None]
+    # Within a sector the turn is under 7.5°, so these terms stand in for its sine and cosine to 0.04%.
+    turn = (place.sigmoid() - 0.5) * SECTOR_ANGLE
+    across = distance * turn
+    points = (distance - across * turn * 0.5) * outward + across * sideways + centres_of(boxes_xyxy)[..., None]
+    return torch.cat([points, confidence.sigmoid()], 2).transpose(2, 3)
+
+
+def polygon_loss(raw: Tensor, target: Tensor) -> Tensor:
+    """Both are (..., 3, sectors). Returns (...), summed over the sectors."""
+    log_distance, place, confidence = raw.unbind(-2)
+    true_distance, true_place, present = target.unbind(-2)
+    vertex = (log_distance - true_distance).square()
+    vertex = vertex + F.binary_cross_entropy_with_logits(place, true_place, reduction="none")
+    presence = F.binary_cross_entropy_with_logits(confidence, present, reduction="none")
+    return LOSS_WEIGHT * (present * vertex + presence).sum(-1)
+
+
+class _VertexAttention(nn.Module):
+    """Makes a token for each vertex, and lets one object's vertices attend to each other."""
+
+    def __init__(self, inputs: int, heads: int = 4) -> None:
+        super().__init__()
+        self.heads = heads
+        self.tokens = nn.Linear(inputs, SECTORS * _TOKEN_WIDTH)
+        self.projections = nn.Linear(_TOKEN_WIDTH, 3 * _TOKEN_WIDTH)
+        self.output = nn.Linear(_TOKEN_WIDTH, 3)
+
+    def forward(self, features: Tensor) -> Tensor:
+        tokens = self.tokens(features).relu().reshape(-1, SECTORS, _TOKEN_WIDTH)
+        by_head = self.projections(tokens).reshape(-1, SECTORS, 3 * self.heads, _TOKEN_WIDTH // self.heads)
+        query, key, value = by_head.transpose(1, 2).split(self.heads, 1)
+        attention = (query @ key.transpose(2, 3) * (_TOKEN_WIDTH // self.heads) ** -0.5).softmax(-1)
+        attended = (attention @ value).transpose(1, 2).reshape(-1, SECTORS, _TOKEN_WIDTH)
+        return self.output(tokens + attended).transpose(1, 2)
+
+
+class VertexHead(nn.Module):
+    """Predicts an outline from one cell's features. It runs only for chosen anchors, never over a whole map."""
+
+    def __init__(self, width: int, slots: int, layers: int) -> None:
+        super().__init__()
+        self.slots = slots
+        self.first = nn.Linear(width, slots * (3 * SECTORS if layers == 1 else width))
+        self.rest: nn.Module = nn.Identity()
+        if layers > 1:
+            self.rest = nn.Sequential(
+                nn.ReLU(), _VertexAttention(width) if layers > 2 else nn.Linear(width, 3 * SECTORS)
+            )
+        self.start = nn.Parameter(torch.tensor([[math.log(_TYPICAL_DISTANCE)], [0], [2]]))
+
+    def forward(self, features: Tensor, slots: Tensor) -> Tensor:
+        """(images, n, width) features and (images, n) slots → (images, n, 3, sectors)."""
+        count, hidden = int(features.shape[1]), self.first(features)
+        if self.slots > 1:
+            own = slots[..., None] == torch.arange(self.slots, device=slots.device)
+            hidden = (
+                hidden.reshape(-1, count, self.slots, self.first.out_features // self.slots)
+                * own[..., None].to(hidden.dtype)
+            ).sum(2)
+        return self.rest(hidden).reshape(-1, count, 3, SECTORS).float() + self.start

@@ -1,0 +1,96 @@
+"""Training batches. Each sample depends only on the seed and its place in the epoch, not on who makes it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
+
+from lightdet.data.augment import Augmenter
+from lightdet.data.cache import FittedImages
+from lightdet.data.objects import Objects
+from lightdet.models.targets import Targets
+from lightdet.spec.job import JobSpec
+from lightdet.training.group import Group
+from lightdet_edge.card import Size
+
+Batch = tuple[Tensor, Targets]
+Request = tuple[int, bool]
+"""An optimiser step's number, and whether it is past the end of mosaic."""
+
+_PAD_MULTIPLE = 8
+_MOST_LOADERS = 16
+
+
+@lru_cache(2)
+def _order(seed: int, epoch: int, images: int) -> NDArray[np.int64]:
+    return np.random.default_rng([seed, epoch]).permutation(images)
+
+
+class Batches(Dataset[list[Batch]]):
+    """This worker's share of each step's passes. An epoch's last step wraps round, so all batches are full."""
+
+    def __init__(self, images: FittedImages, spec: JobSpec, group: Group) -> None:
+        assert spec.train.batch_size
+        self._augmenter = Augmenter(images, spec.augment, polygons=spec.model.polygons)
+        self._spec, self._images, self._size = spec, len(images.split), images.layout.size
+        self.per_step = spec.train.batch_size * spec.train.accumulate
+        self.steps_per_epoch = -(-self._images // self.per_step)
+        self._places = np.arange(self.per_step).reshape(spec.train.accumulate, group.size, -1)[:, group.rank]
+
+    def __getitem__(self, request: Request) -> list[Batch]:
+        step, calm = request
+        epoch, step_in_epoch = divmod(step, self.steps_per_epoch)
+        seed, size = self._spec.seed, self._size if calm else self._size_at(step)
+        order, passes = _order(seed, epoch, self._images), []
+        for places in (self._places + step_in_epoch * self.per_step).tolist():
+            samples = [
+                self._augmenter.sample(
+                    order[place % len(order)], size, np.random.default_rng([seed, epoch, place, 1]), calm=calm
+                )
+                for place in places
+            ]
+            pixels, objects = zip(*samples, strict=True)
+            passes.append((torch.from_numpy(np.stack(pixels)), pad_targets(objects)))
+        return passes
+
+    def _size_at(self, step: int) -> Size:
+        if not (spread := self._spec.augment.multi_scale):
+            return self._size
+        factor = np.random.default_rng([self._spec.seed, step, 0, 2]).uniform(1 - spread, 1 + spread)
+        width, height = (max(64, round(side * factor / 32) * 32) for side in self._size)
+        return width, height
+
+    def stream(self, requests: Iterable[Request], device: torch.device) -> Iterator[list[Batch]]:
+        """Batches on the device. A GPU's are made ahead, by other processes; a CPU has no cores to spare for that."""
+        on_gpu = device.type == "cuda"
+        loaders = min(_MOST_LOADERS, max(1, (self._spec.train.threads or 1) - 1)) if on_gpu else 0
+        for passes in DataLoader(self, batch_size=None, sampler=requests, num_workers=loaders, pin_memory=on_gpu):
+            yield [
+                (images.to(device, non_blocking=True), Targets._make(t.to(device, non_blocking=True) for t in targets))
+                for images, targets in passes
+            ]
+
+
+def pad_targets(objects: Sequence[Objects]) -> Targets:
+    real, regions = [each.take(~each.ignored) for each in objects], [each.take(each.ignored) for each in objects]
+    return Targets(
+        boxes=_padded([each.boxes for each in real]),
+        class_ids=_padded([each.class_ids for each in real]).long(),
+        valid=_padded([~each.ignored for each in real]),
+        outlines=_padded([each.outlines for each in real]),
+        outlined=_padded([each.outlined for each in real]),
+        regions=_padded([each.boxes for each in regions]),
+        region_class_ids=_padded([each.class_ids for each in regions]).long(),
+    )
+
+
+def _padded(arrays: Sequence[np.ndarray]) -> Tensor:
+    length = -(-max(1, *map(len, arrays)) // _PAD_MULTIPLE) * _PAD_MULTIPLE
+    table = np.zeros((len(arrays), length, *arrays[0].shape[1:]), arrays[0].dtype)
+    for row, array in zip(table, arrays, strict=True):
+        row[: len(array)] = array
+    return torch.from_numpy(table)

@@ -1,0 +1,120 @@
+"""One optimiser step: DDP, mixed precision, accumulation, clipping and the weight average."""
+
+import copy
+from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from lightdet.models.assignment import count_unmatched
+from lightdet.models.network import Network
+from lightdet.models.targets import Targets
+from lightdet.spec.job import TrainSpec
+from lightdet.training.batches import Batch
+from lightdet.training.group import Group
+
+
+class _Objective(nn.Module):
+    """Gives each loss term, scaled so that DDP's mean over workers is the loss of the whole batch."""
+
+    def __init__(self, network: Network, group: Group) -> None:
+        super().__init__()
+        self.network, self._group = network, group
+
+    def forward(self, images: Tensor, targets: Targets) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+        losses = self.network.loss(images, targets)
+        scale = self._group.size / self._group.sum(losses.normaliser).clamp(min=1)
+        counts = {"objects": targets.valid.sum(), "unmatched": count_unmatched(losses.matches, targets)}
+        return {name: term * scale for name, term in losses.terms.items()}, counts
+
+
+class Learner:
+    """Owns the live `network`, its moving `average` and the optimiser."""
+
+    def __init__(self, network: Network, spec: TrainSpec, group: Group, *, backbone_lr: float) -> None:
+        self.network = network.to(group.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+        self._spec, self._group = spec, group
+        self._objective: nn.Module = _Objective(network, group)
+        if group.size > 1:
+            self._objective = DistributedDataParallel(
+                self._objective, broadcast_buffers=False, gradient_as_bucket_view=True
+            )
+        self.average = copy.deepcopy(network).eval().requires_grad_(False)
+        self._live, self._averaged = (_changing_tensors(each, network) for each in (network, self.average))
+        self._trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
+        self._optimiser = _optimiser(network, spec, backbone_lr)
+
+        self._mixed = spec.amp and group.device.type == "cuda"
+        has_bfloat16 = not self._mixed or torch.cuda.is_bf16_supported(including_emulation=False)
+        self._half = torch.bfloat16 if has_bfloat16 else torch.float16
+        self._scaler = torch.amp.GradScaler(group.device.type, enabled=not has_bfloat16)
+
+    def backward(self, passes: Sequence[Batch]) -> dict[str, Tensor]:
+        """Accumulate the gradients of one step. Returns this worker's losses and counts, still on the device."""
+        sums: dict[str, Tensor] = {}
+        for number, (images, targets) in enumerate(passes, 1):
+            waits = number < len(passes) and isinstance(self._objective, DistributedDataParallel)
+            with self._objective.no_sync() if waits else nullcontext():  # type: ignore[operator]
+                with torch.autocast(images.device.type, self._half, enabled=self._mixed):
+                    terms, counts = self._objective(images, targets)
+                terms = {name: term / len(passes) for name, term in terms.items()}
+                self._scaler.scale(sum(terms.values())).backward()
+            sums = {name: value.detach() + sums.get(name, 0) for name, value in (terms | counts).items()}
+        return sums
+
+    @torch.no_grad()
+    def update(self, lr: float, step: int) -> None:
+        for options in self._optimiser.param_groups:
+            options["lr"] = lr * options["lr_share"]
+        if self._spec.clip_norm:
+            self._scaler.unscale_(self._optimiser)
+            nn.utils.clip_grad_norm_(self._trained, self._spec.clip_norm, foreach=True)
+        self._scaler.step(self._optimiser)
+        self._scaler.update()
+        self._optimiser.zero_grad()
+        # The average reaches back over about the last ninth of the steps, so it suits a run of any length.
+        torch._foreach_lerp_(self._averaged, self._live, 1 - min(self._spec.ema, (1 + step) / (10 + step)))
+
+    @torch.no_grad()
+    def pool_statistics(self) -> None:
+        """Average the normalisation statistics, which each worker gathers from its own images."""
+        self._group.average(
+            [tensor for tensor in (*self._live, *self._averaged) if not isinstance(tensor, nn.Parameter)]
+        )
+
+    def is_finite(self) -> bool:
+        return bool(torch.stack([tensor.isfinite().all() for tensor in self._live]).all())
+
+    def _parts(self) -> dict[str, Any]:
+        return {"network": self.network, "average": self.average, "optimiser": self._optimiser, "scaler": self._scaler}
+
+    def state_dict(self) -> dict[str, Any]:
+        return {name: part.state_dict() for name, part in self._parts().items()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for name, part in self._parts().items():
+            part.load_state_dict(state[name])
+
+
+def _changing_tensors(network: Network, live: Network) -> list[Tensor]:
+    parameters = [own for own, twin in zip(network.parameters(), live.parameters(), strict=True) if twin.requires_grad]
+    layers = [own for own, twin in zip(network.modules(), live.modules(), strict=True) if twin.training]
+    statistics = [b for layer in layers for name, b in layer.named_buffers(recurse=False) if name.startswith("running")]
+    return [*parameters, *statistics]
+
+
+def _optimiser(network: Network, spec: TrainSpec, backbone_lr: float) -> torch.optim.Optimizer:
+    groups: dict[tuple[float, float], list[nn.Parameter]] = {}
+    for name, parameter in network.named_parameters():
+        if parameter.requires_grad:
+            share = backbone_lr if name.startswith("backbone.") else 1.0
+            groups.setdefault((share, spec.weight_decay * name.endswith("weight") * (parameter.ndim > 1)), []).append(
+                parameter
+            )
+    options = [{"params": own, "lr_share": share, "weight_decay": decay} for (share, decay), own in groups.items()]
+    if spec.optimizer == "sgd":
+        return torch.optim.SGD(options, spec.lr, momentum=0.9, nesterov=True, fused=True)
+    return torch.optim.AdamW(options, spec.lr, betas=(0.9, 0.99), fused=True)

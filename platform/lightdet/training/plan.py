@@ -1,0 +1,32 @@
+"""The rules that fill in what a job leaves to the machine and the data."""
+
+import math
+
+from lightdet.spec.job import JobSpec
+from lightdet_edge.errors import InputError
+
+CORES_PER_CPU_WORKER = 4
+CPU_BATCH = 8
+GPU_BATCH = 32
+MIN_STEPS_PER_EPOCH = 8
+DEFAULT_IMAGES_SEEN = 30_000
+
+
+def resolve(spec: JobSpec, images: int, cores: int, gpus: int) -> JobSpec:
+    """Choose the device, workers, threads, batch size and epochs wherever the spec does not."""
+    train = spec.train
+    on_gpu = train.device == "gpu" or (train.device == "auto" and gpus > 0)
+    workers = spec.workers or max(1, min(gpus if on_gpu else cores // CORES_PER_CPU_WORKER, images // 32))
+    if on_gpu and workers > gpus:
+        raise InputError(f"{workers} workers need a GPU each, and there are {gpus}. Use fewer, or train.device=cpu.")
+    if train.batch_size and not spec.workers:
+        workers = max(count for count in range(1, workers + 1) if train.batch_size % count == 0)
+    # Small batches learn more from each image; normalisation needs a few on each worker.
+    share = max(4, min(GPU_BATCH, images // MIN_STEPS_PER_EPOCH // workers) if on_gpu else CPU_BATCH // workers)
+    chosen = {
+        "device": "gpu" if on_gpu else "cpu",
+        "batch_size": train.batch_size or share * workers,
+        "threads": train.threads or max(1, cores // workers),
+    }
+    epochs = spec.epochs or (None if spec.time else min(300, max(24, math.ceil(DEFAULT_IMAGES_SEEN / images))))
+    return spec.model_copy(update={"workers": workers, "epochs": epochs, "train": train.model_copy(update=chosen)})
