@@ -1,0 +1,46 @@
+"""The public functions, one for each command. Each module is imported when it is first used."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from lightdet.api.data import check_data as check_data
+    from lightdet.api.data import convert_data as convert_data
+    from lightdet.api.data import fit_anchors as fit_anchors
+    from lightdet.api.data import preview_data as preview_data
+    from lightdet.api.fleets import create_fleet as create_fleet
+    from lightdet.api.fleets import list_fleets as list_fleets
+    from lightdet.api.fleets import promote as promote
+    from lightdet.api.jobs import job_log as job_log
+    from lightdet.api.jobs import job_status as job_status
+    from lightdet.api.jobs import list_jobs as list_jobs
+    from lightdet.api.jobs import resume as resume
+    from lightdet.api.jobs import submit as submit
+    from lightdet.api.models import export_model as export_model
+    from lightdet.api.models import list_models as list_models
+    from lightdet.api.models import list_presets as list_presets
+    from lightdet.api.models import serve_ui as serve_ui
+    from lightdet.api.models import show_model as show_model
+    from lightdet.api.prediction import evaluate as evaluate
+    from lightdet.api.prediction import evaluate_results as evaluate_results
+    from lightdet.api.prediction import predict as predict
+    from lightdet.api.quickstart import demo as demo
+    from lightdet.training.reporting import Monitor as Monitor
+
+_MODULES = {
+    "api.data": ("check_data", "convert_data", "fit_anchors", "preview_data"),
+    "api.quickstart": ("demo",),
+    "api.fleets": ("create_fleet", "list_fleets", "promote"),
+    "api.jobs": ("job_log", "job_status", "list_jobs", "resume", "submit"),
+    "api.models": ("export_model", "list_models", "list_presets", "serve_ui", "show_model"),
+    "api.prediction": ("evaluate", "evaluate_results", "predict"),
+    "training.reporting": ("Monitor",),
+}
+NAMES = frozenset(name for names in _MODULES.values() for name in names)
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"lightdet.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,82 @@
+"""What every command shares: `--json`, exit statuses, and the flags that name data."""
+
+import functools
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from lightdet_edge.errors import InputError, LightdetError
+
+LAUNCHED = time.time() - time.process_time()
+"""When this process began, near enough: until here it has done nothing but compute."""
+INTERRUPTED = 130
+
+Function = Callable[..., Any]
+
+
+def command(group: click.Group | None = None, name: str | None = None) -> Callable[[Function], click.Command]:
+    """Declare a command. It gets a `Terminal` as its first argument, and may raise `LightdetError`."""
+
+    def declare(function: Function) -> click.Command:
+        @click.option("--json", "as_json", is_flag=True, help="Print only JSON on standard output.")
+        @functools.wraps(function)
+        def run(as_json: bool, **options: Any) -> None:
+            from lightdet.cli.terminal import Terminal
+
+            terminal = Terminal(as_json)
+            try:
+                function(terminal, **options)
+            except BrokenPipeError:
+                raise
+            except (LightdetError, OSError) as error:
+                terminal.fail(
+                    f"{error.filename}: {error.strerror}." if getattr(error, "filename", None) else str(error)
+                )
+                sys.exit(getattr(error, "exit_status", 1))
+            except KeyboardInterrupt:
+                sys.exit(INTERRUPTED)
+            finally:
+                terminal.close()
+
+        return (group.command if group else click.command)(name)(run)
+
+    return declare
+
+
+def data_options(function: Function) -> Function:
+    """Add the flags on how to read a dataset, and `--set`. They reach the command as one `settings` mapping."""
+
+    @click.option("--images", multiple=True, metavar="DIR", help="Where the images are, if apart from the labels.")
+    @click.option("--format", "format_", metavar="NAME", help="The label format, if a folder holds several.")
+    @click.option(
+        "--unlabelled", type=click.Choice(["background", "skip"]), help="What an image with no label file is."
+    )
+    @click.option("--set", "pairs", multiple=True, metavar="KEY=VALUE", help="Any key of the job file.")
+    @functools.wraps(function)
+    def run(*args: Any, images: tuple[str], format_: str, unlabelled: str, pairs: tuple[str], **options: Any) -> None:
+        flags = {"data.images": list(images), "data.format": format_, "data.unlabelled": unlabelled}
+        function(*args, settings=dict(map(_setting, pairs)) | {k: v for k, v in flags.items() if v}, **options)
+
+    return run
+
+
+def _setting(pair: str) -> tuple[str, Any]:
+    from lightdet.spec.documents import parse_yaml
+
+    key, equals, value = (part.strip() for part in pair.partition("="))
+    if not key or not equals:
+        raise InputError(f"--set {pair}: write KEY=VALUE, as train.lr=0.002.")
+    return key, parse_yaml(value, f"--set {key}")
+
+
+preset_option = click.option("--preset", metavar="NAME", help="The architecture and recipe; see `models presets`.")
+size_option = click.option("--size", metavar="320|320x192", help="The input size in pixels.")
+sources_option = click.option(
+    "--data",
+    multiple=True,
+    metavar="DATA",
+    help="A dataset's folder, YAML or JSON file, zip or s3:// URL. Repeat to merge.",
+)

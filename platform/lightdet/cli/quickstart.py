@@ -1,0 +1,27 @@
+"""`demo`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import click
+
+import lightdet
+from lightdet.cli.common import command
+from lightdet.cli.fleets import show_release
+
+if TYPE_CHECKING:
+    from lightdet.cli.terminal import Terminal
+
+
+@command()
+@click.option("--out", default="lightdet-demo", show_default=True, help="A folder for the dataset and the picture.")
+def demo(terminal: Terminal, out: str) -> None:
+    """Draw a dataset of shapes, train on it, promote the model and picture its detections."""
+    if terminal.result(result := lightdet.demo(out, monitor=terminal)):
+        terminal.say(f"Registered {result.trained.model}: AP {result.trained.metrics.ap:.3f} on val.")
+        show_release(terminal, result.promoted)
+        terminal.say(
+            f"Its detections are in {result.picture}",
+            "Next: lightdet-platform submit --data YOUR-DATASET --name NAME --time 10m",
+        )

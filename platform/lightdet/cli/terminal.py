@@ -1,0 +1,113 @@
+"""What a command shows: results on standard output, and progress on standard error."""
+
+import re
+import sys
+import time
+from collections.abc import Iterable, Sequence
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any
+
+import click
+from pydantic_core import to_json
+
+from lightdet.training.reporting import EpochRecord, Monitor, Progress
+
+if TYPE_CHECKING:
+    import rich.progress
+
+_PLAIN_LINE_SECONDS = 15
+
+
+def printable(text: object) -> str:
+    """Names come from users' files, and must not steer the terminal."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "\N{REPLACEMENT CHARACTER}", str(text))
+
+
+class Terminal(Monitor):
+    """A live bar on a terminal, and plain lines elsewhere."""
+
+    def __init__(self, as_json: bool) -> None:
+        self.as_json = as_json
+        self._live = sys.stderr.isatty()
+        self._bar: rich.progress.Progress | None = None
+        self._ap = self._left = ""
+        self._printed_at, self._answered = time.time(), False
+
+    def result(self, value: Any) -> bool:
+        """Print `value` if JSON was asked for. Returns true if the caller should print for people instead."""
+        self.close()
+        if self.as_json:
+            click.echo(to_json(value))
+        self._answered = True
+        return not self.as_json
+
+    def say(self, *lines: str) -> None:
+        click.echo(printable("\n".join(lines)))
+
+    def table(self, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+        from rich.cells import cell_len
+
+        cells = [list(headings), *([_cell(value) for value in row] for row in rows)]
+        widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+        for number, row in enumerate(cells):
+            line = "  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
+            click.secho(line.rstrip(), bold=number == 0)
+
+    def fail(self, message: str) -> None:
+        if not self._answered:
+            self.result({"error": printable(message)})
+        click.echo(click.style("Error: ", "red", bold=True) + printable(message), err=True)
+
+    def note(self, message: str) -> None:
+        if self._bar:
+            self._bar.console.print(printable(message), markup=False, highlight=False, emoji=False, soft_wrap=True)
+        else:
+            click.echo(printable(message), err=True)
+        self._printed_at = time.time()
+
+    def progress(self, progress: Progress) -> None:
+        if progress.seconds_left is not None:
+            self._left = f"{timedelta(seconds=round(progress.seconds_left))} left"
+        figures = (
+            [f"epoch {progress.epoch}", f"loss {progress.loss:.3f}", self._ap, self._left]
+            if progress.loss is not None
+            else []
+        )
+        detail = "  ".join(filter(None, figures))
+        if self._live:
+            bar = self._bar or self._open_bar()
+            bar.update(bar.task_ids[0], description=progress.activity, completed=progress.fraction, detail=detail)
+        elif time.time() - self._printed_at > _PLAIN_LINE_SECONDS:
+            self.note(f"{progress.activity} {progress.fraction:.0%}  {detail}".rstrip())
+
+    def epoch(self, record: EpochRecord) -> None:
+        if metrics := record.metrics:
+            self._ap = f"AP {metrics.ap:.3f}  AP50 {metrics.ap50:.3f}"
+        if not self._live and metrics:
+            speed = f"{record.images_per_second:.0f} images/s"
+            self.note(
+                f"epoch {record.epoch}  loss {sum(record.losses.values()):.3f}  {self._ap}  {speed}  {self._left}"
+            )
+
+    def _open_bar(self) -> "rich.progress.Progress":
+        from rich import progress
+        from rich.console import Console
+
+        columns = "{task.description}", progress.BarColumn(20), progress.TaskProgressColumn(), "{task.fields[detail]}"
+        self._bar = progress.Progress(
+            progress.SpinnerColumn(), *columns, console=Console(stderr=True), transient=True, refresh_per_second=4
+        )
+        self._bar.add_task("", total=1, detail="")
+        self._bar.start()
+        return self._bar
+
+    def close(self) -> None:
+        if self._bar:
+            self._bar.stop()
+            self._bar = None
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.3f}"
+    return "-" if value is None else printable(value).replace("\n", " ")

@@ -1,0 +1,1 @@
+"""Fleets, and the releases built for them."""

@@ -1,0 +1,1 @@
+"""Jobs: how they are planned, launched, run on Ray and recorded."""

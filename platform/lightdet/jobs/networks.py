@@ -1,0 +1,26 @@
+"""The network that a job starts from."""
+
+import torch
+
+from lightdet.models.network import Network
+from lightdet.models.pretrained import weights_file
+from lightdet.models.weights import inherit_weights
+from lightdet.registry.versions import WEIGHTS, fetch, find_version, read_lineage
+from lightdet.spec.job import JobSpec
+from lightdet.spec.model import Blueprint
+
+
+def starting_network(spec: JobSpec, blueprint: Blueprint) -> Network:
+    torch.manual_seed(spec.seed)
+    network = Network(blueprint)
+    if spec.init:
+        parent = find_version(spec.init)
+        inherit_weights(network, fetch(parent, WEIGHTS), read_lineage(parent).blueprint)
+    elif path := weights_file(spec.model):
+        network.backbone.load_pretrained(path)
+    network.backbone.freeze(spec.model.freeze if is_pretrained(spec) else 0)
+    return network
+
+
+def is_pretrained(spec: JobSpec) -> bool:
+    return bool(spec.init or spec.model.pretrained)

@@ -1,0 +1,63 @@
+"""Reaches MLflow: a shared server, or SQLite and files under the home folder."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from functools import cache
+from typing import Any
+
+from filelock import FileLock
+
+from lightdet.spec.settings import home, shared_tracking_uri
+from lightdet_edge.errors import LightdetError
+
+
+def tracking_uri() -> str:
+    return shared_tracking_uri() or f"sqlite:///{home() / 'mlflow' / 'mlflow.db'}"
+
+
+def shown_uri() -> str:
+    """The tracking URI without any password."""
+    scheme, _, rest = tracking_uri().partition("://")
+    return f"{scheme}://{rest.rpartition('@')[2]}" if rest and scheme != "sqlite" else tracking_uri()
+
+
+def artifact_root() -> str | None:
+    """None leaves the choice to a shared server."""
+    return None if shared_tracking_uri() else (home() / "mlflow" / "artifacts").as_uri()
+
+
+def is_untouched() -> bool:
+    """Whether the embedded registry has yet to be made, which takes seconds."""
+    return not shared_tracking_uri() and not (home() / "mlflow" / "mlflow.db").exists()
+
+
+@cache
+def _client(uri: str) -> Any:
+    for name, value in {
+        "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+        "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "3",
+    }.items():
+        os.environ.setdefault(name, value)
+    from mlflow import MlflowClient
+
+    for logger in ("mlflow", "alembic"):
+        logging.getLogger(logger).setLevel(logging.ERROR)
+    # Two first jobs at once would both create the tables.
+    with nullcontext() if shared_tracking_uri() else FileLock(home() / "mlflow" / "setup.lock"):
+        client = MlflowClient(uri, uri)
+        client.search_registered_models(max_results=1)
+    return client
+
+
+@contextmanager
+def connected() -> Iterator[Any]:
+    """An `MlflowClient`, with its failures explained."""
+    from mlflow.exceptions import MlflowException
+
+    try:
+        yield _client(tracking_uri())
+    except MlflowException as error:
+        message = error.message.replace(tracking_uri(), shown_uri())
+        raise LightdetError(f"MLflow at {shown_uri()} failed: {message}") from None

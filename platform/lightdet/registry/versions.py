@@ -1,0 +1,128 @@
+"""Registered models: finding them and fetching their files."""
+
+import hashlib
+import re
+import tempfile
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from lightdet.registry.connection import connected, is_untouched, shown_uri
+from lightdet.spec.base import checked_name
+from lightdet.spec.model import Blueprint
+from lightdet.spec.settings import cache_folder
+from lightdet.training.reporting import Outcome
+from lightdet_edge.errors import InputError, LightdetError, suggestion
+from lightdet_edge.files import write_atomically
+from lightdet_edge.stored import Stored
+
+GRAPH, WEIGHTS, LINEAGE = "model.onnx", "weights.safetensors", "lineage.json"
+
+
+class Lineage(Stored):
+    """Where a model came from. Stored beside its ONNX file and weights."""
+
+    job: str
+    spec: dict[str, Any]
+    blueprint: Blueprint
+    outcome: Outcome
+    dataset_hash: str
+    made_val: bool
+    snapshot: str
+    """The hash of its validation split and calibration sample."""
+    store: str
+    """The store that the snapshot was put in."""
+
+
+class ModelVersion(BaseModel):
+    model: str
+    aliases: list[str]
+    created: datetime
+    preset: str
+    ap: float
+    ap50: float
+    job: str
+    run_id: str
+    files: dict[str, str]
+    """Name → SHA-256."""
+
+    @property
+    def uri(self) -> str:
+        """For `mlflow.pyfunc.load_model`."""
+        return f"models:/{self.model}"
+
+
+def version_tags(lineage: Lineage, files: dict[str, bytes]) -> dict[str, str]:
+    metrics = lineage.outcome.metrics
+    tags = {"preset": lineage.blueprint.preset, "ap": str(metrics.ap), "ap50": str(metrics.ap50), "job": lineage.job}
+    return tags | {f"sha256.{name}": hashlib.sha256(content).hexdigest() for name, content in files.items()}
+
+
+def _described(version: Any, aliases: dict[str, Any]) -> ModelVersion:
+    return ModelVersion(
+        model=f"{version.name}/{version.version}",
+        aliases=sorted(alias for alias, number in aliases.items() if str(number) == str(version.version)),
+        created=datetime.fromtimestamp(version.creation_timestamp // 1000, UTC),
+        run_id=version.run_id,
+        files={key.removeprefix("sha256."): value for key, value in version.tags.items() if key.startswith("sha256.")},
+        **{key: version.tags[key] for key in ("preset", "ap", "ap50", "job")},
+    )
+
+
+def _every(search: Any, **query: Any) -> list[Any]:
+    page = search(**query)
+    found = list(page)
+    while page.token:
+        found += (page := search(**query, page_token=page.token))
+    return found
+
+
+def list_versions(name: str | None = None) -> list[ModelVersion]:
+    """Every version that lightdet registered, newest first. `name` must have passed `checked_name`."""
+    if is_untouched():
+        return []
+    query = {"filter_string": f"name = '{name}'" if name else None}
+    with connected() as client:
+        aliases = {model.name: model.aliases for model in _every(client.search_registered_models, **query)}
+        versions = [v for v in _every(client.search_model_versions, **query) if f"sha256.{LINEAGE}" in v.tags]
+    versions.sort(key=lambda version: int(version.version) if name else version.creation_timestamp, reverse=True)
+    return [_described(version, aliases.get(version.name, {})) for version in versions]
+
+
+def find_version(reference: str) -> ModelVersion:
+    """Resolve `NAME/3`, `NAME@alias`, or `NAME` for the latest."""
+    name, mark, choice = re.split(r"([/@]|$)", reference, maxsplit=1)
+    try:
+        versions = list_versions(checked_name(name))
+    except ValueError:
+        raise InputError(f"'{reference}' is no registered model. Write NAME, NAME/3 or NAME@alias.") from None
+    if not versions:
+        names = {version.model.partition("/")[0] for version in list_versions()}
+        raise InputError(f"No model is named '{name}' in {shown_uri()}. {suggestion(name, names)}")
+    for version in versions:
+        if not mark or version.model == reference or (mark == "@" and choice in version.aliases):
+            return version
+    known = [f"{name}@{alias}" for version in versions for alias in version.aliases] + [v.model for v in versions]
+    raise InputError(f"There is no {reference}. There are: {', '.join(known[:20])}.")
+
+
+def fetch(version: ModelVersion, file: str) -> Path:
+    """A local copy of `GRAPH`, `WEIGHTS` or `LINEAGE`, downloaded once."""
+    path = cache_folder("models") / f"{version.files[file]}{Path(file).suffix}"
+    if not path.exists():
+        from mlflow.artifacts import download_artifacts
+
+        with connected() as client, tempfile.TemporaryDirectory() as folder:
+            root = client.get_model_version_download_uri(*version.model.split("/"))
+            source = f"{root}/artifacts/{file}"
+            content = Path(download_artifacts(source, dst_path=folder, tracking_uri=client.tracking_uri)).read_bytes()
+        if hashlib.sha256(content).hexdigest() != version.files[file]:
+            raise LightdetError(f"{source} is damaged: its hash is not the one that was registered.")
+        write_atomically(path, content)
+    return path
+
+
+def read_lineage(version: ModelVersion) -> Lineage:
+    return Lineage.parse(fetch(version, LINEAGE).read_bytes(), f"The lineage of {version.model}")
