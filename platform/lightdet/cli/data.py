@@ -121,6 +121,7 @@ def anchors(terminal: Terminal, sources: tuple[str], out: str, settings: dict[st
         rows = [(level.stride, "  ".join(f"{w:.0f}x{h:.0f}" for w, h in level.anchors)) for level in report.levels]
         terminal.table(("stride", f"anchors at {report.size[0]}x{report.size[1]}"), rows)
         terminal.say(
-            f"Best possible recall {report.best_possible_recall:.3f}; mean IoU with the best anchor {report.mean_iou:.3f}.",
+            f"Best possible recall {report.best_possible_recall:.3f}; "
+            f"mean IoU with the best anchor {report.mean_iou:.3f}.",
             f"Saved {report.picture}",
         )

@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import takewhile
 
 from lightdet.data.naming import folded, image_stem, split_in_name, split_of_folder, without_roles
 
@@ -40,7 +41,7 @@ class ImageFinder:
 
         def closeness(path: str) -> tuple[int, bool, int, bool]:
             return (
-                len(os.path.commonprefix([image_stem(folded(path)).split("/")[::-1], tail])),
+                sum(takewhile(bool, map(str.__eq__, image_stem(folded(path)).split("/")[::-1], tail))),
                 self.split_of(path) == split,
                 len(os.path.commonpath([path, referrer])),
                 folded(path).endswith(f"/{base}"),

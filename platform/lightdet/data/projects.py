@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from lightdet.data.naming import split_named
+from lightdet.data.naming import folded, split_named
 from lightdet.data.walking import suffix_of
 from lightdet.spec.documents import DocumentError, read_text, read_yaml
 
@@ -105,7 +105,16 @@ def _locate(entry: str, folder: str, base: str, confined: bool) -> str | None:
     literal = os.path.normpath(os.path.join(folder, base, entry))
     inside = os.path.commonpath([literal, folder]) == folder
     candidates = [literal, *tails] if inside else [*tails[:1], *([] if confined else [literal]), *tails[1:]]
-    return next(filter(os.path.exists, candidates), None)
+    return next(filter(None, map(_in_any_case, candidates)), None)
+
+
+def _in_any_case(path: str) -> str | None:
+    """A path written on Windows or macOS may spell its last part in another case."""
+    if os.path.exists(path):
+        return path
+    folder, name = os.path.split(path)
+    names = os.listdir(folder) if os.access(folder, os.R_OK) and os.path.isdir(folder) else []
+    return next((os.path.join(folder, other) for other in sorted(names) if folded(other) == folded(name)), None)
 
 
 def outside_roots(projects: Sequence[Project], root: str, *, follow_lists: bool) -> list[str]:

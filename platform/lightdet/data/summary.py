@@ -47,8 +47,6 @@ class DataReport(BaseModel):
 def summarise(dataset: Dataset, layout: Layout, source: str) -> DataReport:
     splits = {name: _summarise_split(split, dataset.classes) for name, split in dataset.splits.items()}
     findings, percentiles = list(dataset.about.findings), {}
-    if all(finding.severity != "error" for finding in findings):
-        findings += _check_classes(splits, dataset.classes, source)
     if "train" in splits and splits["train"].objects:
         sides = object_sizes(dataset.splits["train"], layout).min(1)
         percentiles = {f"p{rank}": round(float(np.percentile(sides, rank)), 1) for rank in (5, 25, 50, 75, 95)}
@@ -56,6 +54,8 @@ def summarise(dataset: Dataset, layout: Layout, source: str) -> DataReport:
             advice = _keeping_tiny(dataset.splits["train"], layout, TINY_SIDE / np.quantile(sides, MANY_TINY / 2))
             message = f"{share:.0%} of the objects shrink below {TINY_SIDE} px at this input size. {advice}"
             findings.append(Finding("warning", source, message))
+    if all(finding.severity != "error" for finding in findings):
+        findings += _check_classes(splits, dataset.classes, source)
     return DataReport(
         **dataset.about.model_dump(include={"format", "classes", "labelled", "made_val"}),
         splits=splits,

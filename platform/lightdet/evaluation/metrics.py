@@ -86,7 +86,7 @@ def _truth(split: Split, names: dict[int, str], *, masks: bool) -> COCO:
     own = np.flatnonzero(split.class_ids != ANY_CLASS)
     objects = np.concatenate([own, classless.repeat(len(names))])
     class_ids = np.concatenate([split.class_ids[own], np.tile(list(names), len(classless))]).astype(np.int64)
-    crowds, segmentation = split.ignored, None
+    crowds, segmentation, boxes = split.ignored, None, _xywh(split.boxes[objects])
     if masks:
         # An object with only a box has no mask to get right or wrong.
         crowds = crowds | ~split.outlined
@@ -101,7 +101,8 @@ def _truth(split: Split, names: dict[int, str], *, masks: bool) -> COCO:
         categories,
         split.image_ids[objects],
         class_ids,
-        _xywh(split.boxes[objects]),
+        boxes,
+        area=boxes[:, 2] * boxes[:, 3],  # It only sorts objects into sizes, which are not reported.
         iscrowd=crowds[objects],
         segmentation=segmentation,
     )

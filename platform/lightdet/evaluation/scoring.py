@@ -12,8 +12,8 @@ def score_detector(detector: Detector, dataset: Dataset, split_name: str, progre
     split = dataset.split(split_name)
     if not set(dataset.classes) & set(detector.card.classes):
         raise InputError(
-            f"The dataset's classes {dataset.classes[:10]} share no name with the model's {detector.card.classes[:10]}. "
-            "Match them with --set data.rename.OLD=NEW."
+            f"The dataset's classes {dataset.classes[:10]} share no name with the model's "
+            f"{detector.card.classes[:10]}. Match them with --set data.rename.OLD=NEW."
         )
     detections = []
     for done, file in enumerate(split.files, 1):

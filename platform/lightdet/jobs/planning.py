@@ -53,7 +53,6 @@ def plan_job(spec: JobSpec, parent: Blueprint | None, monitor: Monitor) -> tuple
     raise_errors(report.findings)
     # Findings about the whole dataset must not be crowded out by those about single files.
     findings = sorted(report.findings, key=lambda finding: finding.file not in spec.data.sources)
-    findings.sort(key=lambda finding: "the class" in finding.message)
     for finding in findings[:_FINDINGS_SHOWN]:
         monitor.note(f"{finding.severity}: {finding}")
     if len(findings) > _FINDINGS_SHOWN:
@@ -66,9 +65,8 @@ def plan_job(spec: JobSpec, parent: Blueprint | None, monitor: Monitor) -> tuple
     blueprint = draw_blueprint(spec, dataset, layout, parent)
     _try_parts(spec, blueprint, parent)
     splits = ", ".join(f"{count(split.images, 'image')} in {name}" for name, split in report.splits.items())
-    monitor.note(
-        f"{splits}; {count(len(dataset.classes), 'class', 'classes')}; {spec.preset} at {layout.size[0]}x{layout.size[1]}."
-    )
+    classes = count(len(dataset.classes), "class", "classes")
+    monitor.note(f"{splits}; {classes}; {spec.preset} at {layout.size[0]}x{layout.size[1]}.")
     if blueprint.cells:
         monitor.note(_pruning_note(blueprint, dataset))
     if not parent and not spec.model.pretrained:
