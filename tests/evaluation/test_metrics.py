@@ -34,13 +34,13 @@ def detections_of(rows, classes):
 @settings(max_examples=8)
 @given(st.integers(0, 2**32 - 1))
 def test_boxes_and_masks_agree_with_pycocotools(shapes, tmp_path, seed):
-    dataset, rng = read(shapes), np.random.default_rng(seed)
     if not (tmp_path / "coco").exists():
-        write_dataset(dataset, tmp_path / "coco", "coco")
+        write_dataset(read(shapes), tmp_path / "coco", "coco")
+    dataset, rng = read(tmp_path / "coco"), np.random.default_rng(seed)
     found = []
     for sample in dataset.splits["val"]:
         chosen = rng.integers(len(sample.boxes), size=5)
-        polygons = [np.float32(sample.polygons[i][0] + rng.normal(0, 1.5, 2)) for i in chosen]
+        polygons = [np.float32((4 * sample.polygons[i][0] + rng.normal(0, 6, 2)).round() / 4) for i in chosen]
         boxes = np.float32([[*polygon.min(0), *polygon.max(0)] for polygon in polygons])
         class_ids = np.where(rng.random(5) < 0.8, sample.class_ids[chosen], 0)
         found.append(Detections(boxes, rng.random(5, np.float32), class_ids, dataset.classes, polygons))

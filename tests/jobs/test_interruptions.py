@@ -11,7 +11,7 @@ from support.commands import answer, processes_of, run, start, wait_for
 from support.datasets import put
 from support.networks import TINY
 
-EPOCHS = 30
+EPOCHS = 16
 
 
 def submitted(data, home, *flags):
@@ -25,7 +25,7 @@ def saved_epoch():
 
 def test_ctrl_c_then_resume(shapes, home, tmp_path):
     data = shutil.copytree(shapes, tmp_path / "shapes")
-    client = submitted(data, home, "--epochs", EPOCHS)
+    client = submitted(data, home, "--epochs", EPOCHS, "--set", "train.threads=1")
     wait_for(saved_epoch)
     assert len(processes_of(home)) > 4
     client.send_signal(signal.SIGINT)

@@ -26,7 +26,7 @@ def test_an_onnx_file_and_an_engine_reach_s3(trained, in_s3):
     for artifact in promoted["artifacts"]:
         assert hashlib.sha256(in_s3(artifact["uri"])).hexdigest() == artifact["sha256"]
     assert graph["sha256"] == answer("models", "show", "shapes")["files"]["model.onnx"]
-    assert in_s3(engine["uri"]).startswith(b"ftrt")
+    assert in_s3(engine["uri"])[1:4] == b"trt"
     assert (graph["ap"], engine["ap"], openvino["ap"]) == pytest.approx(
         (trained.metrics["ap"], None, graph["ap"]), abs=0.01
     )

@@ -16,8 +16,8 @@ pytestmark = pytest.mark.slow
 IMAGES, COPIES, EPOCHS = 4, 25, 8
 PLAIN = {"mosaic": 0, "scale": 1, "shift": 0, "mirror": 0, "colour": 0, "zoom_out": 1, "iou_crop": 0}
 CASES = {name: {"preset": name} for name in PRESETS} | {
-    "polygons": {"model.polygons": True},
-    "attention and pruning": {"preset": "poly-yolo-refine", "model.vertex_layers": 4, "model.prune_grid": True},
+    "vertex attention": {"preset": "poly-yolo-refine", "model.vertex_layers": 4},
+    "pruned grid": {"model.prune_grid": True, "model.polygons": True},
     "tiles": {"model.tiles": "2x2", "size": 64, "epochs": 2 * EPOCHS},
 }
 

@@ -32,9 +32,8 @@ def command(group: click.Group | None = None, name: str | None = None) -> Callab
             except BrokenPipeError:
                 raise
             except (LightdetError, OSError) as error:
-                terminal.fail(
-                    f"{error.filename}: {error.strerror}." if getattr(error, "filename", None) else str(error)
-                )
+                about_file = isinstance(error, OSError) and error.filename and f"{error.filename}: {error.strerror}."
+                terminal.fail(about_file or str(error))
                 sys.exit(getattr(error, "exit_status", 1))
             except KeyboardInterrupt:
                 sys.exit(INTERRUPTED)

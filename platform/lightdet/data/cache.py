@@ -107,7 +107,9 @@ def _write_pack(folder: Path, images: list[tuple[str, str]], layout: Layout) -> 
     with atomic_writer(path) as pack, ThreadPoolExecutor(threads) as pool:
         for start in range(0, len(images), _CHUNK * threads):
             lot = images[start : start + _CHUNK * threads]
-            for (_, digest), pixels in zip(lot, pool.map(lambda image: _decode(*image, layout), lot), strict=True):
+            for (_, digest), pixels in zip(
+                lot, pool.map(lambda image: _decode(image[0], image[1], layout), lot), strict=True
+            ):
                 rows.append((digest, pack.tell(), *pixels.shape[:2]))
                 pack.write(pixels.data)
             yield len(lot)
@@ -116,7 +118,7 @@ def _write_pack(folder: Path, images: list[tuple[str, str]], layout: Layout) -> 
 
 
 def _read_indexes(folder: Path) -> dict[str, _Place]:
-    places = {}
+    places: dict[str, _Place] = {}
     for index in folder.glob("*.npy"):
         if (pack := index.with_suffix(".pack")).exists():
             places |= {digest.decode(): _Place(pack, *rest) for digest, *rest in np.load(index).tolist()}

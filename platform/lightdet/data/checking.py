@@ -39,7 +39,7 @@ class Checker:
 
     def check(self, pair: Pair, facts: ImageFacts) -> Record | None:
         faults = [Finding("error", pair.label_file, *problem) for problem in pair.entry.problems]
-        shapes = []
+        shapes: list[Shape] = []
         if facts.problem:
             faults.append(Finding("error", pair.image, facts.problem))
         elif conflict := _conflict(pair, facts):

@@ -18,8 +18,8 @@ def hold_out(digests: Sequence[str], groups: Sequence[int], fraction: float) -> 
     """
     members = defaultdict(set)
     one_group = len(set(groups)) == 1  # A fixed camera: only copies can be kept together.
-    for digest, group in zip(digests, groups, strict=True):
-        members[digest if one_group else group].add(digest)
+    for digest, number in zip(digests, groups, strict=True):
+        members[digest if one_group else number].add(digest)
     ordered = sorted(members.values(), key=min)
 
     home().mkdir(parents=True, exist_ok=True)
@@ -37,7 +37,8 @@ def hold_out(digests: Sequence[str], groups: Sequence[int], fraction: float) -> 
         # Chance can leave a side of a tiny dataset empty.
         if len(ordered) > 1 and len(sides := set(placed.values())) == 1:
             fresh = [group for group in ordered if group.isdisjoint(known)] or ordered
-            placed |= dict.fromkeys(max(fresh, key=len) if True in sides else min(fresh, key=len), False in sides)
+            moved = max(fresh, key=len) if True in sides else min(fresh, key=len)
+            placed |= dict.fromkeys(moved, False in sides)
         rows = [(digest, fraction, val) for digest, val in placed.items() if digest not in known]
         memory.executemany("INSERT OR IGNORE INTO placed VALUES (?, ?, ?)", rows)
     return [placed[digest] for digest in digests]

@@ -86,7 +86,8 @@ def _truth(split: Split, names: dict[int, str], *, masks: bool) -> COCO:
     own = np.flatnonzero(split.class_ids != ANY_CLASS)
     objects = np.concatenate([own, classless.repeat(len(names))])
     class_ids = np.concatenate([split.class_ids[own], np.tile(list(names), len(classless))]).astype(np.int64)
-    crowds, segmentation, boxes = split.ignored, None, _xywh(split.boxes[objects])
+    crowds, boxes = split.ignored, _xywh(split.boxes[objects])
+    segmentation: list[Any] | None = None
     if masks:
         # An object with only a box has no mask to get right or wrong.
         crowds = crowds | ~split.outlined

@@ -67,5 +67,6 @@ def check_graph(content: bytes, inputs: NDArray[np.uint8], expected: list[NDArra
 
 
 def _in_tolerances(outputs: list[NDArray[np.float32]]) -> NDArray[np.float32]:
-    tolerances = (_PIXEL_TOLERANCE, _SCORE_TOLERANCE, np.array([_PIXEL_TOLERANCE, _PIXEL_TOLERANCE, _SCORE_TOLERANCE]))
+    pixel, score = np.array([_PIXEL_TOLERANCE]), np.array([_SCORE_TOLERANCE])
+    tolerances = pixel, score, np.hstack([pixel, pixel, score])
     return np.hstack([(out / limit).reshape(len(out), -1) for out, limit in zip(outputs, tolerances, strict=False)])

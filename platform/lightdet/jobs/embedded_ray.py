@@ -29,6 +29,8 @@ def start_ray(scratch: Path, cpus: int) -> dict[str, float]:
         "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
         "RAY_TRAIN_METRICS_ENABLED": "0",
         "RAY_enable_metrics_collection": "0",
+        # At Ray's low priority, any busy process starves one thread, and all the others wait for it.
+        "RAY_worker_niceness": "0",
         "GLOO_SOCKET_IFNAME": "lo",
         "NCCL_SOCKET_IFNAME": "lo",
         "HOME": str(scratch),

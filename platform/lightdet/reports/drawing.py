@@ -81,4 +81,4 @@ def save_picture(image: Image.Image, path: Path) -> None:
     if path.suffix.lower() not in IMAGE_SUFFIXES:
         raise InputError(f"{path}: name a picture file, such as sheet.jpg.")
     path.parent.mkdir(parents=True, exist_ok=True)
-    image.save(path, **({} if "tif" in path.suffix.lower() else {"quality": 92}))
+    image.save(path, quality=None if "tif" in path.suffix.lower() else 92)

@@ -20,6 +20,7 @@ class LoopState(Stored):
     seconds: float = 0.0
     best: Metrics | None = None
     best_epoch: int = 0
+    improved_epoch: int = 0
     stalled: int = 0
     """Validations since AP last improved or the learning rate was cut."""
     plateaus: int = 0

@@ -18,7 +18,7 @@ class Group:
         self.device = device
         self.rank, self.size = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
         # Decisions travel between hosts, so that they never make a GPU wait.
-        self._hosts = dist.new_group(backend="gloo") if self.size > 1 and device.type != "cpu" else None
+        self._hosts: Any = dist.new_group(backend="gloo") if self.size > 1 and device.type != "cpu" else None
 
     @property
     def leads(self) -> bool:

@@ -61,7 +61,7 @@ class Learner:
                 with torch.autocast(images.device.type, self._half, enabled=self._mixed):
                     terms, counts = self._objective(images, targets)
                 terms = {name: term / len(passes) for name, term in terms.items()}
-                self._scaler.scale(sum(terms.values())).backward()
+                self._scaler.scale(torch.stack(list(terms.values())).sum()).backward()
             sums = {name: value.detach() + sums.get(name, 0) for name, value in (terms | counts).items()}
         return sums
 

@@ -148,18 +148,19 @@ class Loop:
     def _validate(self) -> Metrics | None:
         state, began = self._state, time.time()
         metrics = validate(self._learner.average, self._val, self._group)
-        if metrics and (state.best is None or metrics.fitness >= state.best.fitness):
-            state.stalled = -1 if state.best is None or metrics.fitness > state.best.fitness else state.stalled
+        if metrics and (state.best is None or metrics.fitness > state.best.fitness):
+            state.stalled, state.improved_epoch = -1, state.epoch
+        if metrics and (state.best is None or metrics.fitness >= state.best.fitness):  # Of equals, the later.
             state.best, state.best_epoch = metrics, state.epoch
             self._best_weights = copy.deepcopy(self._learner.average.state_dict())
         state.stalled += 1
         if state.stalled > PLATEAU_PATIENCE:
             state.stalled, state.plateaus = 0, state.plateaus + 1
-        out_of_patience = state.epoch - state.best_epoch >= (self._spec.train.patience or math.inf)
+        out_of_patience = state.epoch - state.improved_epoch >= (self._spec.train.patience or math.inf)
         plateaus, state.fraction = self._group.agree(state.plateaus, 1 if out_of_patience else state.fraction)
         state.plateaus = int(plateaus)
         if out_of_patience:
-            self._monitor.note(f"Stopping early: AP has not improved since epoch {state.best_epoch}.")
+            self._monitor.note(f"Stopping early: AP has not improved since epoch {state.improved_epoch}.")
         self._validated_at = time.time()
         self._clock.validation_seconds = self._validated_at - began
         return metrics

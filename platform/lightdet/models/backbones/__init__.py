@@ -4,6 +4,7 @@ import pickle
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors import SafetensorError
@@ -91,7 +92,7 @@ class Backbone(nn.Module):
         """Load a classifier's weights. Every tensor of the backbone must be among them."""
         try:
             is_safetensors = path.suffix == ".safetensors"
-            stored = load_file(path) if is_safetensors else torch.load(path, "cpu", weights_only=True)
+            stored: Any = load_file(path) if is_safetensors else torch.load(path, "cpu", weights_only=True)
             # timm's feature wrappers flatten `stages.0` to `stages_0`.
             by_name = {name.replace(".", "_"): tensor for name, tensor in stored.get("state_dict", stored).items()}
         except (SafetensorError, pickle.UnpicklingError, RuntimeError, EOFError, AttributeError, LookupError):

@@ -1,0 +1,59 @@
+"""What the benchmarks share. Each calls the product as users do, and prints a Markdown table."""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from pathlib import Path
+from statistics import median
+
+import lightdet
+from lightdet.data.opening import open_dataset
+from lightdet.spec.data import DataSpec
+from lightdet_edge import Detector
+from lightdet_edge.images import read_image, size_of
+from lightdet_edge.preprocess import cut_views, fit
+
+PROGRAM = str(Path(sys.executable).with_name("lightdet-platform"))
+
+
+def timed(*arguments):
+    """A command's JSON answer, and its seconds from launch to exit."""
+    began = time.perf_counter()
+    output = subprocess.run([PROGRAM, *map(str, arguments), "--json"], stdout=subprocess.PIPE, check=True).stdout
+    return json.loads(output), time.perf_counter() - began
+
+
+def submit(data, name, *flags, settings=()):
+    pairs = [word for setting in settings for word in ("--set", setting)]
+    trained, seconds = timed("submit", "--data", data, "--name", name, *flags, *pairs)
+    print(json.dumps(trained | {"seconds": seconds}), file=sys.stderr, flush=True)
+    return trained | {"seconds": seconds}
+
+
+def latencies(models, data, runtime="onnxruntime", rounds=3, images=12):
+    """For each model, the median milliseconds of its `graph` and of a whole `call` on two threads, and its `mb`.
+
+    The models take turns, so that a noisy machine slows them alike.
+    """
+    photos = [read_image(file) for file in open_dataset(DataSpec(sources=[data])).splits["val"].files[:images]]
+    samples, sizes = defaultdict(list), {}
+    with tempfile.TemporaryDirectory() as folder:
+        paths = {model: lightdet.export_model(model, Path(folder, f"{n}.onnx")) for n, model in enumerate(models)}
+        for model, path in list(paths.items()) * rounds:
+            detector, sizes[model] = Detector(path, runtime=runtime, threads=2), path.stat().st_size / 1e6
+            detector(photos[0])
+            for photo in photos:
+                inputs, _ = cut_views(fit(photo, detector.card.layout), size_of(photo), detector.card.layout)
+                for part, call, argument in (("graph", detector.graph, inputs), ("call", detector, photo)):
+                    began = time.perf_counter()
+                    call(argument)
+                    samples[model, part].append(1000 * (time.perf_counter() - began))
+    return {m: {"mb": sizes[m]} | {part: median(samples[m, part]) for part in ("graph", "call")} for m in models}
+
+
+def table(headings, rows):
+    for row in (headings, ["---"] * len(headings), *rows):
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)
