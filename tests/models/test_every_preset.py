@@ -13,10 +13,10 @@ from support.networks import new_job, spec_of, train
 
 pytestmark = pytest.mark.slow
 
-IMAGES, COPIES, EPOCHS = 4, 25, 8
+IMAGES, COPIES, EPOCHS = 4, 25, 12
 PLAIN = {"mosaic": 0, "scale": 1, "shift": 0, "mirror": 0, "colour": 0, "zoom_out": 1, "iou_crop": 0}
 CASES = {name: {"preset": name} for name in PRESETS} | {
-    "vertex attention": {"preset": "poly-yolo-refine", "model.vertex_layers": 4},
+    "vertex attention": {"preset": "poly-yolo-refine", "model.vertex_layers": 4, "epochs": 2 * EPOCHS},
     "pruned grid": {"model.prune_grid": True, "model.polygons": True},
     "tiles": {"model.tiles": "2x2", "size": 64, "epochs": 2 * EPOCHS},
 }

@@ -51,7 +51,7 @@ class Network(nn.Module):
             boxes, scores = boxes.index_select(1, grid.active_ids), scores.index_select(1, grid.active_ids)
         if self.vertex_head is None:
             return boxes, scores
-        best = scores.amax(2).topk(min(OUTLINED_ANCHORS, int(scores.shape[1]))).indices
+        best = scores.amax(2).topk(min(OUTLINED_ANCHORS, int(scores.shape[1])), sorted=False).indices
         boxes, scores = rows(boxes, best), rows(scores, best)
         anchor_ids = best if grid.active_ids is None else grid.active_ids[best]
         return boxes, scores, decode_polygons(self._vertices(predictions, grid, anchor_ids), boxes)

@@ -42,18 +42,29 @@ def encode_polygons(outlines: Tensor, boxes_xyxy: Tensor) -> Tensor:
     return torch.stack([log_distance, place, (farthest > 0).to(place.dtype)], -2)
 
 
+def _placing_matrix() -> Tensor:
+    """Takes each sector's reach, sidestep and confidence, and then the centre, to each vertex's x, y and confidence."""
+    matrix = torch.zeros(3 * SECTORS + 2, SECTORS, 3)
+    for sector in range(SECTORS):
+        cos, sin = math.cos((sector + 0.5) * SECTOR_ANGLE), math.sin((sector + 0.5) * SECTOR_ANGLE)
+        matrix[sector : 3 * SECTORS : SECTORS, sector] = torch.tensor([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]])
+    matrix[-2, :, 0] = matrix[-1, :, 1] = 1
+    return matrix.flatten(1)
+
+
+_PLACING = _placing_matrix()
+
+
 def decode_polygons(raw: Tensor, boxes_xyxy: Tensor) -> Tensor:
     """(images, n, 3, sectors) raw outputs → (images, n, sectors, 3) x, y and confidence, in order of angle."""
-    log_distance, place, confidence = raw.split(1, 2)
-    middles = [(sector + 0.5) * SECTOR_ANGLE for sector in range(SECTORS)]
-    outward = raw.new_tensor([[math.cos(angle) for angle in middles], [math.sin(angle) for angle in middles]])
-    sideways = raw.new_tensor([[-math.sin(angle) for angle in middles], [math.cos(angle) for angle in middles]])
-    distance = log_distance.clamp(max=MAX_LOG_SCALE).exp() * _diagonals(boxes_xyxy)[..., None]
+    log_distance, place, confidence = raw.flatten(2).split(SECTORS, 2)
+    distance = log_distance.clamp(max=MAX_LOG_SCALE).exp() * _diagonals(boxes_xyxy)
     # Within a sector the turn is under 7.5°, so these terms stand in for its sine and cosine to 0.04%.
     turn = (place.sigmoid() - 0.5) * SECTOR_ANGLE
-    across = distance * turn
-    points = (distance - across * turn * 0.5) * outward + across * sideways + centres_of(boxes_xyxy)[..., None]
-    return torch.cat([points, confidence.sigmoid()], 2).transpose(2, 3)
+    sidestep = distance * turn
+    parts = torch.cat([distance - sidestep * turn * 0.5, sidestep, confidence.sigmoid(), centres_of(boxes_xyxy)], 2)
+    # One product turns, moves and interleaves them. In ONNX Runtime a transpose alone takes fifteen times as long.
+    return (parts @ _PLACING.to(raw.device)).view(-1, int(raw.shape[1]), SECTORS, 3)
 
 
 def polygon_loss(raw: Tensor, target: Tensor) -> Tensor:
@@ -97,15 +108,17 @@ class VertexHead(nn.Module):
             self.rest = nn.Sequential(
                 nn.ReLU(), _VertexAttention(width) if layers > 2 else nn.Linear(width, 3 * SECTORS)
             )
-        self.start = nn.Parameter(torch.tensor([[math.log(_TYPICAL_DISTANCE)], [0], [2]]))
+        last = [layer for layer in self.modules() if isinstance(layer, nn.Linear)][-1]
+        start = torch.tensor([math.log(_TYPICAL_DISTANCE), 0, 2]).repeat_interleave(1 if layers > 2 else SECTORS)
+        last.bias = nn.Parameter(start.repeat(slots if layers == 1 else 1))
 
     def forward(self, features: Tensor, slots: Tensor) -> Tensor:
         """(images, n, width) features and (images, n) slots → (images, n, 3, sectors)."""
-        count, hidden = int(features.shape[1]), self.first(features)
+        count, hidden = int(features.shape[1]), self.first(features.flatten(0, 1))
         if self.slots > 1:
             own = slots[..., None] == torch.arange(self.slots, device=slots.device)
             hidden = (
                 hidden.reshape(-1, count, self.slots, self.first.out_features // self.slots)
                 * own[..., None].to(hidden.dtype)
             ).sum(2)
-        return self.rest(hidden).reshape(-1, count, 3, SECTORS).float() + self.start
+        return self.rest(hidden).reshape(-1, count, 3, SECTORS).float()
