@@ -12,7 +12,7 @@ $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev,openvino,tensorrt-rtx]'
 	@# The default backbone's weights are fetched now, so that the tests need no network.
-	$(BIN)/python -c "from lightdet.models.pretrained import *; weights_file(ModelSpec())"
+	-$(BIN)/python -c "from lightdet.models.pretrained import *; weights_file(ModelSpec())"
 	touch $@
 
 demo: $(READY)

@@ -158,3 +158,10 @@ def test_classes_are_selected_renamed_and_merged(tmp_path):
     assert contents(read(tmp_path, classes=["cat"]))["train"] == {"a": [("cat", 8, 4, 40, 20)], "b": [], "c": []}
     with pytest.raises(InputError, match="Did you mean 'cat'"):
         read(tmp_path, classes=["cats"])
+
+
+def test_kittis_own_layout_with_calibration_and_unlabelled_test_images(tmp_path):
+    put(make.kitti(tmp_path) / "testing/image_2/e.png")
+    for file in ("train/calib/a.txt", "testing/calib/e.txt"):
+        put(tmp_path / file, "P0: " + "7.07e+02 " * 12)
+    assert contents(read(tmp_path)) == EXPECTED

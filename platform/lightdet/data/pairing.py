@@ -92,9 +92,13 @@ class Pairing:
 
     def _pair_doubtful(self) -> None:
         """A file that does not read as labels is an empty or garbled label file if an image has its name."""
+        label_folders = {os.path.dirname(path) for path in (*self._survey.labels, *self._survey.images)}
         for path, labels in self._survey.doubtful.items():
-            found = self._finder.find(os.path.basename(path).rpartition(".")[0], path)
-            if found and found[0] not in self._pairs:
+            folder, name = os.path.split(path)
+            found = self._finder.find(name.rpartition(".")[0], path)
+            # KITTI's `calib` files, for one, are named after their images too.
+            in_place = folder in label_folders or any(map(is_role_folder, folder.split("/")[-2:]))
+            if found and found[0] not in self._pairs and in_place:
                 problems = [labels.problem or ("it holds no labels in this format.", None)]
                 self._claim(found, path, labels.entries[0] if labels.entries else Entry(problems=problems), None)
             elif labels.problem and not found and not path.lower().endswith(".txt"):

@@ -3,6 +3,7 @@
 import os
 import secrets
 import site
+import sys
 from pathlib import Path
 
 from lightdet.spec.settings import home
@@ -31,7 +32,7 @@ def start_ray(scratch: Path, cpus: int) -> dict[str, float]:
         "RAY_enable_metrics_collection": "0",
         # At Ray's low priority, any busy process starves one thread, and all the others wait for it.
         "RAY_worker_niceness": "0",
-        "GLOO_SOCKET_IFNAME": "lo",
+        "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
         "NCCL_SOCKET_IFNAME": "lo",
         "HOME": str(scratch),
     }
