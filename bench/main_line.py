@@ -25,6 +25,7 @@ def output_and_seconds(*arguments):
 
 def main(data):
     help_seconds = median(output_and_seconds("--help")[1] for _ in range(9))
+    starts = [submit(data, "start", "--time", "1s", "--workers", 2)["first_step_seconds"] for _ in range(2)]
     trained = submit(data, "main-line", "--time", "3m", "--workers", 2)
     model, metrics = trained["model"], trained["metrics"]
     with tempfile.TemporaryDirectory() as folder:
@@ -36,7 +37,8 @@ def main(data):
     timed("fleet", "create", "main-line", "--target", "onnx-cpu", "--target", "tensorrt-rtx")
     rows = [
         ("`--help`", f"{help_seconds:.2f} s"),
-        ("launch to the end of the first step", f"{trained['first_step_seconds']:.1f} s"),
+        ("launch to the end of the first step, first use of the dataset", f"{starts[0]:.1f} s"),
+        ("the same, in two later jobs", f"{starts[1]:.1f} s, {trained['first_step_seconds']:.1f} s"),
         ("the whole `submit --time 3m`", f"{trained['seconds']:.0f} s, {trained['epochs']} epochs"),
         ("reported AP / AP50", f"{metrics['ap']:.4f} / {metrics['ap50']:.4f}"),
         ("pycocotools on `predict`'s output", f"{reference[0]:.4f} / {reference[1]:.4f}"),

@@ -22,6 +22,7 @@ CHANGES = {
     "no mining": ["model.ohem.fraction=null", "model.ohem.exponent=0"],
     "mining, equal weights": ["model.ohem.exponent=0"],
     "vertex attention": ["model.vertex_layers=4"],
+    "sectors in the box": ["model.vertex_frame=box"],
     "boxes only": ["model.polygons=false"],
 }
 

@@ -73,20 +73,21 @@ def test_the_cells_round_a_point_are_those_of_a_full_search(x, y):
     assert sorted(anchor_ids[exists].tolist()) == ((centres // cells - own).abs() <= 1).all(1).nonzero()[:, 0].tolist()
 
 
+@pytest.mark.parametrize(("frame", "stretch"), [("image", [1, 1]), ("box", [1, 0.25])])
 @given(seeds)
-def test_a_polygon_with_a_vertex_in_each_sector_survives_coding(seed):
+def test_a_polygon_with_a_vertex_in_each_sector_survives_coding(frame, stretch, seed):
     radii, places = torch.rand(2, SECTORS, generator=torch.Generator().manual_seed(seed))
     angles = (torch.arange(SECTORS) + 0.05 + 0.9 * places) * 2 * math.pi / SECTORS
-    points = 50 + (5 + 40 * radii)[:, None] * torch.stack([angles.cos(), angles.sin()], 1)
-    box = torch.tensor([[[5.0, 5, 95, 95]]])
-    distance, place, present = encode_polygons(points[None, None], box).unbind(2)
-    decoded = decode_polygons(torch.stack([distance, place.logit(), 20 * present], 2), box)[0, 0]
+    points = 50 + (5 + 40 * radii)[:, None] * torch.stack([angles.cos(), angles.sin()], 1) * torch.tensor(stretch)
+    box = torch.tensor([[[10.0, 40, 90, 60]]])
+    distance, place, present = encode_polygons(points[None, None], box, frame).unbind(2)
+    decoded = decode_polygons(torch.stack([distance, place.logit(), 20 * present], 2), box, frame)[0, 0]
     assert_close(decoded, torch.cat([points, torch.ones(SECTORS, 1)], 1), atol=0.05, rtol=0)
 
 
 def test_a_sector_learns_its_farthest_vertex():
     near, far = ([radius * math.cos(math.radians(20)), radius * math.sin(math.radians(20))] for radius in (2, 5))
-    distance, place, present = encode_polygons(torch.tensor([near, far]), torch.tensor([-6.0, -8, 6, 8]))
+    distance, place, present = encode_polygons(torch.tensor([near, far]), torch.tensor([-6.0, -8, 6, 8]), "image")
     assert present.nonzero().tolist() == [[1]]
     assert (distance[1].item(), place[1].item()) == pytest.approx((math.log(5 / 20), 1 / 3), abs=1e-4)
 

@@ -13,7 +13,7 @@ from lightdet.models.targets import Losses, Targets, rows
 from lightdet.models.vertices import VertexHead, decode_polygons, encode_polygons, polygon_loss
 from lightdet.spec.model import Blueprint
 
-OUTLINED_ANCHORS = 1000
+OUTLINED_ANCHORS = 800
 """With polygons, only this many of the best anchors leave the graph."""
 
 
@@ -26,7 +26,7 @@ class Network(nn.Module):
         self.backbone = Backbone(model, NECKS[model.neck].taps(model))
         self.neck = NECKS[model.neck](self.backbone.channels, model)
         self.head = HEADS[model.head](self.neck.channels, blueprint)
-        self.vertex_head = None
+        self.vertex_head, self._frame = None, model.vertex_frame
         if model.polygons:
             width = min(self.head.channels)
             self.vertex_inputs = PerLevel(
@@ -54,7 +54,7 @@ class Network(nn.Module):
         best = scores.amax(2).topk(min(OUTLINED_ANCHORS, int(scores.shape[1])), sorted=False).indices
         boxes, scores = rows(boxes, best), rows(scores, best)
         anchor_ids = best if grid.active_ids is None else grid.active_ids[best]
-        return boxes, scores, decode_polygons(self._vertices(predictions, grid, anchor_ids), boxes)
+        return boxes, scores, decode_polygons(self._vertices(predictions, grid, anchor_ids), boxes, self._frame)
 
     def loss(self, images: Tensor, targets: Targets) -> Losses:
         predictions, grid = self.predict(images)
@@ -62,7 +62,8 @@ class Network(nn.Module):
             losses = self.head.loss(predictions, grid, targets)
         if self.vertex_head is not None:
             anchor_ids, object_ids, weights = losses.matches
-            wanted = rows(encode_polygons(targets.outlines, targets.boxes), object_ids)
+            with torch.autocast(images.device.type, enabled=False):
+                wanted = rows(encode_polygons(targets.outlines, targets.boxes, self._frame), object_ids)
             errors = polygon_loss(self._vertices(predictions, grid, anchor_ids), wanted)
             losses.terms["polygon"] = (errors * weights * rows(targets.outlined, object_ids)).sum()
         return losses

@@ -16,55 +16,64 @@ _TOKEN_WIDTH = 32
 _TYPICAL_DISTANCE = 0.38
 
 
-def _diagonals(boxes_xyxy: Tensor) -> Tensor:
+def _units(boxes_xyxy: Tensor, frame: str) -> Tensor:
+    """(..., 2) the pixels across and down in a distance of 1, which is the box's diagonal in either frame."""
     sizes = sizes_of(boxes_xyxy)
-    return ((sizes * sizes).sum(-1, keepdim=True) + 1e-6).sqrt()
+    if frame == "box":
+        return sizes * math.sqrt(2)
+    return ((sizes * sizes) @ sizes.new_ones(2, 2)).sqrt()
 
 
 @torch.no_grad()
-def encode_polygons(outlines: Tensor, boxes_xyxy: Tensor) -> Tensor:
+def encode_polygons(outlines: Tensor, boxes_xyxy: Tensor, frame: str) -> Tensor:
     """The farthest point in each sector.
 
     Args:
         outlines: (..., points, 2) in any order.
+        frame: as `model.vertex_frame`.
 
     Returns:
         (..., 3, sectors): log distance over the box's diagonal; place in the sector, from 0 to 1; and 1 where
         the sector holds a point.
     """
-    x, y = (outlines - centres_of(boxes_xyxy)[..., None, :]).unbind(-1)
+    rays = outlines - centres_of(boxes_xyxy)[..., None, :]
+    x, y = (rays / _units(boxes_xyxy, frame).clamp(min=1e-3)[..., None, :]).unbind(-1)
     distance, turns = torch.hypot(x, y), torch.atan2(y, x) / SECTOR_ANGLE % SECTORS
     sector = turns.long().clamp(max=SECTORS - 1)
     empty = distance.new_zeros(*distance.shape[:-1], SECTORS)
     farthest = empty.scatter_reduce(-1, sector, distance, "amax")
     place = empty.scatter_reduce(-1, sector, (turns - sector) * (distance == farthest.gather(-1, sector)), "amax")
-    log_distance = (farthest / _diagonals(boxes_xyxy)).clamp(min=0.01).log()
+    log_distance = farthest.clamp(min=0.01).log()
     return torch.stack([log_distance, place, (farthest > 0).to(place.dtype)], -2)
 
 
-def _placing_matrix() -> Tensor:
-    """Takes each sector's reach, sidestep and confidence, and then the centre, to each vertex's x, y and confidence."""
-    matrix = torch.zeros(3 * SECTORS + 2, SECTORS, 3)
+def _turning_matrix() -> Tensor:
+    """Takes each sector's reach, sidestep and confidence to each vertex's x, y and confidence."""
+    matrix = torch.zeros(3, SECTORS, SECTORS, 3)
     for sector in range(SECTORS):
         cos, sin = math.cos((sector + 0.5) * SECTOR_ANGLE), math.sin((sector + 0.5) * SECTOR_ANGLE)
-        matrix[sector : 3 * SECTORS : SECTORS, sector] = torch.tensor([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]])
-    matrix[-2, :, 0] = matrix[-1, :, 1] = 1
-    return matrix.flatten(1)
+        matrix[:, sector, sector] = torch.tensor([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]])
+    return matrix.view(3 * SECTORS, 3 * SECTORS)
 
 
-_PLACING = _placing_matrix()
+_TURNING = _turning_matrix()
+_TO_EVERY_VERTEX = torch.eye(3).repeat(1, SECTORS)
 
 
-def decode_polygons(raw: Tensor, boxes_xyxy: Tensor) -> Tensor:
+def decode_polygons(raw: Tensor, boxes_xyxy: Tensor, frame: str) -> Tensor:
     """(images, n, 3, sectors) raw outputs → (images, n, sectors, 3) x, y and confidence, in order of angle."""
     log_distance, place, confidence = raw.flatten(2).split(SECTORS, 2)
-    distance = log_distance.clamp(max=MAX_LOG_SCALE).exp() * _diagonals(boxes_xyxy)
+    distance = log_distance.clamp(max=MAX_LOG_SCALE).exp()
     # Within a sector the turn is under 7.5°, so these terms stand in for its sine and cosine to 0.04%.
     turn = (place.sigmoid() - 0.5) * SECTOR_ANGLE
     sidestep = distance * turn
-    parts = torch.cat([distance - sidestep * turn * 0.5, sidestep, confidence.sigmoid(), centres_of(boxes_xyxy)], 2)
-    # One product turns, moves and interleaves them. In ONNX Runtime a transpose alone takes fifteen times as long.
-    return (parts @ _PLACING.to(raw.device)).view(-1, int(raw.shape[1]), SECTORS, 3)
+    parts = torch.cat([distance - sidestep * turn * 0.5, sidestep, confidence.sigmoid()], 2)
+    # Products interleave and repeat the values. In ONNX Runtime a transpose alone takes fifteen times as long.
+    turning, repeat = _TURNING.to(raw.device), _TO_EVERY_VERTEX.to(raw.device)
+    units = _units(boxes_xyxy, frame)
+    scales = torch.cat([units, units[..., :1] * 0 + 1], 2) @ repeat
+    vertices = parts @ turning * scales + centres_of(boxes_xyxy) @ repeat[:2]
+    return vertices.view(-1, int(raw.shape[1]), SECTORS, 3)
 
 
 def polygon_loss(raw: Tensor, target: Tensor) -> Tensor:

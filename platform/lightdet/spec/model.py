@@ -63,6 +63,8 @@ class ModelSpec(Section):
     """Predict outlines as well as boxes."""
     vertex_layers: Literal[1, 2, 4] = 1
     """Depth of the vertex head. 4 adds self-attention across an object's vertices."""
+    vertex_frame: Literal["box", "image"] = "box"
+    """Where the sectors are equal: in the box stretched to a square, which suits thin objects, or in the image."""
     anchors: AnchorSpec = AnchorSpec()
     ohem: OhemSpec = OhemSpec()
     resize: Literal["letterbox", "stretch"] = "letterbox"

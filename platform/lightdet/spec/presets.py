@@ -64,6 +64,7 @@ _POLY_YOLO = _YOLOV3.but(
         "width": 192,
         "anchors": {"per_level": 9},
         "polygons": True,
+        "vertex_frame": "image",
     }
 )
 
@@ -91,6 +92,7 @@ PRESETS: dict[str, Preset] = {
             "anchors": {"per_level": 1, "fit": "half"},
             "ohem": {"fraction": 0.25, "exponent": 1.0},
             "polygons": True,
+            "vertex_frame": "image",
             "vertex_layers": 2,
         },
         train={"lr": 2e-3},
