@@ -8,6 +8,7 @@ from lightdet_edge.stored import Stored
 
 CARD_KEY = "lightdet"
 INPUT_NAME = "images"
+OUTPUT_NAMES = ("boxes", "scores", "polygons")
 
 Size = tuple[int, int]
 """Width and height in pixels."""
@@ -47,5 +48,11 @@ class ModelCard(Stored):
     classes: list[str]
     layout: Layout
     score: float = 0.25
+    class_scores: dict[str, float] = {}
+    """Thresholds that replace `score` for single classes."""
     iou: float = 0.6
     max_detections: int = 300
+
+    @property
+    def thresholds(self) -> list[float]:
+        return [self.class_scores.get(name, self.score) for name in self.classes]

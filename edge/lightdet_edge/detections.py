@@ -29,6 +29,12 @@ class Detections:
     def labels(self) -> list[str]:
         return [self.classes[index] for index in self.class_ids]
 
+    def above(self, thresholds: Sequence[float]) -> "Detections":
+        """Those that reach their class's threshold."""
+        kept = np.flatnonzero(self.scores >= np.asarray(thresholds, np.float32)[self.class_ids])
+        polygons = self.polygons and [self.polygons[index] for index in kept]
+        return Detections(self.boxes[kept], self.scores[kept], self.class_ids[kept], self.classes, polygons)
+
     def to_json(self) -> list[dict[str, Any]]:
         rows: list[dict[str, Any]] = [
             {"label": label, "score": round(score, 5), "box": box}

@@ -20,7 +20,7 @@ Graph = Callable[[NDArray[np.uint8]], Sequence[NDArray[np.float32]]]
 
 
 def detect(
-    graph: Graph, card: ModelCard, fitted: Sequence[Pixels], originals: Sequence[Size], score: float
+    graph: Graph, card: ModelCard, fitted: Sequence[Pixels], originals: Sequence[Size], score: float | None
 ) -> list[Detections]:
     """Detect in images that `fit` has resized, with one call of the graph. Validation runs this too."""
     cuts = [cut_views(pixels, size, card.layout) for pixels, size in zip(fitted, originals, strict=True)]
@@ -37,15 +37,27 @@ class Detector:
     """Finds objects in images: `Detector("model.onnx")("photo.jpg")`."""
 
     def __init__(
-        self, path: str | os.PathLike[str], *, runtime: str = "onnxruntime", threads: int | None = None
+        self,
+        path: str | os.PathLike[str],
+        *,
+        runtime: str = "onnxruntime",
+        threads: int | None = None,
+        card: ModelCard | None = None,
     ) -> None:
-        """Load an ONNX file into `onnxruntime` or `openvino`. By default it uses every core."""
+        """Load an ONNX file into `onnxruntime` or `openvino`, or an engine into `tensorrt` or `tensorrt-rtx`.
+
+        Args:
+            threads: by default every core.
+            card: for an engine, which has none of its own, the one in its release.
+        """
         if not Path(path).is_file():
             raise InputError(f"{path}: no such model file.")
         self.graph = load_runtime(runtime, Path(path), threads)
-        if self.graph.card_json is None:
+        if self.graph.card_json:
+            card = ModelCard.parse(self.graph.card_json, path)
+        if card is None:
             raise InputError(f"{path} was not exported by lightdet-platform: it has no class names or input size.")
-        self.card = ModelCard.parse(self.graph.card_json, path)
+        self.card = card
 
     def __call__(self, image: str | os.PathLike[str] | Pixels, *, score: float | None = None) -> Detections:
         """Detect in a file, or in a (height, width, 3) uint8 RGB array. OpenCV's arrays are BGR: convert them.
@@ -56,5 +68,4 @@ class Detector:
         pixels = image if isinstance(image, np.ndarray) else read_image(image)
         if pixels.dtype != np.uint8 or pixels.ndim != 3 or pixels.shape[2] != 3 or not pixels.size:
             raise InputError(f"Expected a (height, width, 3) uint8 RGB array, found {pixels.shape} {pixels.dtype}.")
-        threshold = self.card.score if score is None else score
-        return detect(self.graph, self.card, [fit(pixels, self.card.layout)], [size_of(pixels)], threshold)[0]
+        return detect(self.graph, self.card, [fit(pixels, self.card.layout)], [size_of(pixels)], score)[0]

@@ -11,23 +11,26 @@ from lightdet_edge.detections import Detections
 from lightdet_edge.outlines import tidy_outlines
 from lightdet_edge.preprocess import View
 
+SCORE_FLOOR = 0.001
+"""AP is taken over all detections down to this score."""
 MAX_CANDIDATES_PER_VIEW = 2000
 TILE_MARGIN = 2.0
 """Input pixels. A box this close to a tile's cut side shows only part of its object."""
 
 
 def postprocess(
-    outputs: Sequence[NDArray[np.float32]], views: Sequence[View], image: Size, card: ModelCard, score: float
+    outputs: Sequence[NDArray[np.float32]], views: Sequence[View], image: Size, card: ModelCard, score: float | None
 ) -> Detections:
     """Threshold, map back to the image, and suppress overlaps within each class.
 
     Args:
         outputs: boxes (views, N, 4), scores (views, N, classes) and perhaps polygons (views, N, vertices, 3).
         image: the upright image's size.
-        score: the lowest score to keep.
+        score: the lowest score to keep; None for the card's thresholds.
     """
     flat_scores = outputs[1].reshape(-1)
-    found = np.flatnonzero(flat_scores >= score)
+    least = (card.thresholds if card.class_scores else card.score) if score is None else score
+    found = np.flatnonzero(outputs[1] >= np.asarray(least, np.float32))
     if len(found) > (limit := MAX_CANDIDATES_PER_VIEW * len(views)):
         found = found[np.argpartition(flat_scores[found], -limit)[-limit:]]
     view_ids, rows, class_ids = np.unravel_index(found, outputs[1].shape)

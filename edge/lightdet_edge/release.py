@@ -4,20 +4,34 @@ from datetime import datetime
 
 from pydantic import BaseModel
 
+from lightdet_edge.building import Host, Precision
 from lightdet_edge.card import ModelCard
 from lightdet_edge.stored import Stored
 
 
-class Artifact(BaseModel):
-    target: str
-    runtime_version: str
-    precision: str
+class File(BaseModel):
     key: str
-    """Where the file lies, from the root of the store."""
+    """Where it lies, from the root of the store."""
     sha256: str
     size: int
+
+
+class Artifact(File):
+    target: str
+    runtime: str
+    precision: Precision
+    float_layers: int
+    host: Host | None
+    """Where it was built or run. None means that the file is a prepared graph, for each device to build."""
+    workspace_mb: int
+    batch: int
+    graph: File
+    """The prepared graph. For a CPU runtime it is the artifact itself."""
+    checks: File
     ap: float | None
     """Measured by running this very file on its own runtime; None where that was not possible."""
+    p95_ms: float | None
+    """Measured on the target's own hardware, or None."""
 
 
 class Release(Stored):
@@ -25,6 +39,8 @@ class Release(Stored):
     fleet: str
     model: str
     model_sha256: str
+    trained_on: str
+    """The hash of the list of the model's training images."""
     created: datetime
     card: ModelCard
     artifacts: list[Artifact]

@@ -3,14 +3,29 @@
 import importlib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lightdet_edge.errors import InputError, suggestion
 
-RUNTIMES = {"onnxruntime": "onnx_runtime", "openvino": "openvino_runtime"}
+
+class Kind(NamedTuple):
+    package: str
+    """Also the name of the extra that installs it."""
+    module: str
+    options: dict[str, Any]
+    needs_engine: bool = False
+
+
+RUNTIMES = {
+    "onnxruntime": Kind("onnxruntime", "onnx_runtime", {}),
+    "reference": Kind("onnxruntime", "onnx_runtime", {"integer_kernels": False}),
+    "openvino": Kind("openvino", "openvino_runtime", {}),
+    "tensorrt": Kind("tensorrt", "tensorrt_runtime", {"flavour": "tensorrt"}, needs_engine=True),
+    "tensorrt-rtx": Kind("tensorrt-rtx", "tensorrt_runtime", {"flavour": "tensorrt-rtx"}, needs_engine=True),
+}
 
 
 class Runtime(Protocol):
@@ -22,4 +37,6 @@ class Runtime(Protocol):
 def load_runtime(name: str, path: Path, threads: int | None) -> Runtime:
     if name not in RUNTIMES:
         raise InputError(f"Unknown runtime '{name}'. {suggestion(name, RUNTIMES)}")
-    return importlib.import_module(f"{__name__}.{RUNTIMES[name]}").Session(path, threads)
+    return importlib.import_module(f"{__name__}.{RUNTIMES[name].module}").Session(
+        path, threads, **RUNTIMES[name].options
+    )
