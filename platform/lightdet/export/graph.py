@@ -1,23 +1,21 @@
 """A network becomes one self-describing ONNX file, checked against torch."""
 
 import io
-import tempfile
 import warnings
-from pathlib import Path
 
 import numpy as np
 import onnx
 import torch
 from numpy.typing import NDArray
 
+from lightdet.export.int8 import lift_trained_steps
 from lightdet.models.network import Network
-from lightdet_edge import Detector
-from lightdet_edge.card import CARD_KEY, INPUT_NAME
+from lightdet_edge.card import CARD_KEY, INPUT_NAME, OUTPUT_NAMES
 from lightdet_edge.errors import LightdetError
+from lightdet_edge.runtimes.onnx_runtime import Session
 
 OPSET = 18
 IR_VERSION = 10
-_OUTPUT_NAMES = ("boxes", "scores", "polygons")
 _ROWS_COMPARED = 100
 _SCORE_TOLERANCE = 2e-3
 _PIXEL_TOLERANCE = 0.1
@@ -28,7 +26,7 @@ def export_graph(network: Network, inputs: NDArray[np.uint8]) -> bytes:
     network = network.cpu().eval()
     with torch.no_grad():
         expected = [output.numpy() for output in network(torch.from_numpy(inputs))]
-    names, stream = list(_OUTPUT_NAMES[: len(expected)]), io.BytesIO()
+    names, stream = list(OUTPUT_NAMES[: len(expected)]), io.BytesIO()
     with warnings.catch_warnings(action="ignore"):
         # Tracing takes a quarter of the dynamo exporter's time, and that time comes out of the job's budget.
         torch.onnx.export(
@@ -48,15 +46,14 @@ def export_graph(network: Network, inputs: NDArray[np.uint8]) -> bytes:
             onnx.helper.make_tensor_value_info(declared.name, onnx.TensorProto.FLOAT, ["batch", *output.shape[1:]])
         )
     onnx.helper.set_model_props(model, {CARD_KEY: network.blueprint.card.model_dump_json()})
+    lift_trained_steps(model)
     content = model.SerializeToString()
     check_graph(content, inputs, expected)
     return content
 
 
 def check_graph(content: bytes, inputs: NDArray[np.uint8], expected: list[NDArray[np.float32]]) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder, "model.onnx")).write_bytes(content)
-        actual = Detector(path, threads=torch.get_num_threads()).graph(inputs)
+    actual = Session(content, torch.get_num_threads())(inputs)
     for image in range(len(inputs)):
         ours, theirs = (_in_tolerances([output[image] for output in outputs]) for outputs in (expected, actual))
         # A TopK may order equal scores differently, so each of torch's best rows is sought among all.

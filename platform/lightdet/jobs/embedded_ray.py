@@ -32,6 +32,8 @@ def start_ray(scratch: Path, cpus: int) -> dict[str, float]:
         "RAY_enable_metrics_collection": "0",
         # At Ray's low priority, any busy process starves one thread, and all the others wait for it.
         "RAY_worker_niceness": "0",
+        # Training runs off the main thread, where glibc would hand large tensors back to the kernel at each step.
+        "MALLOC_ARENA_MAX": "1",
         "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
         "NCCL_SOCKET_IFNAME": "lo",
         "HOME": str(scratch),

@@ -3,13 +3,15 @@
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 
-import numpy as np
+import torch
 
 from lightdet.data.cache import open_cache
 from lightdet.export.graph import export_graph
+from lightdet.export.int8 import SAFE_WEIGHT_LEVELS
 from lightdet.jobs.networks import is_pretrained, starting_network
 from lightdet.jobs.records import JobFolder, Notes
 from lightdet.models.cost import count_parameters
+from lightdet.models.rounding import settle_weights, simulate_int8
 from lightdet.models.weights import weights_bytes
 from lightdet.registry.versions import GRAPH, WEIGHTS
 from lightdet.spec.job import seconds
@@ -18,10 +20,10 @@ from lightdet.training.learner import Learner
 from lightdet.training.loop import Loop
 from lightdet.training.reporting import EpochRecord, Monitor, Progress
 from lightdet.training.schedule import Budget
-from lightdet_edge.preprocess import cut_views
 from lightdet_edge.stored import Stored
 
 _IMAGES_CHECKED = 2
+_QAT_INPUTS = 48
 _PROGRESS_EVERY = 0.5
 
 
@@ -68,6 +70,8 @@ def work(folder: JobFolder, group: Group, import_seconds: float) -> None:
                 f"{uncached:,} images do not fit the cache's disk budget (data.cache_gb), and are decoded on each use."
             )
         network = starting_network(spec, record.blueprint)
+        if spec.train.qat:
+            simulate_int8(network, torch.from_numpy(train.inputs(_QAT_INPUTS)), SAFE_WEIGHT_LEVELS)
         learner = Learner(network, spec.train, group, backbone_lr=spec.train.backbone_lr if is_pretrained(spec) else 1)
 
         # Export and registration come out of the budget. They scale with the machine, the weights and the views.
@@ -79,10 +83,8 @@ def work(folder: JobFolder, group: Group, import_seconds: float) -> None:
         outcome = Loop(spec, learner, images, group, folder.checkpoints, monitor, budget).run()
         if outcome:
             monitor.progress(Progress(activity="Exporting", fraction=1))
-            views = [
-                cut_views(val[i], val.split.size_of(i), layout)[0][:1] for i in range(len(val.split))[:_IMAGES_CHECKED]
-            ]
-            folder.store.put(folder.key(GRAPH), export_graph(learner.average, np.concatenate(views)))
+            settle_weights(learner.average)
+            folder.store.put(folder.key(GRAPH), export_graph(learner.average, val.inputs(_IMAGES_CHECKED)))
             folder.store.put(folder.key(WEIGHTS), weights_bytes(learner.average))
             folder.put("outcome.json", outcome)
     finally:

@@ -45,7 +45,8 @@ class Clock:
         self._deadline, self._total_steps = budget.deadline, total_steps
         self._began, self._first_step, self._first_fraction = time.time(), first_step, fraction
         self.validation_seconds: float | None = None
-        self.checkpoint_seconds = 0.0
+        self.checkpoint_seconds = self._spent = 0.0
+        self._quickest = math.inf
 
     def fraction(self, step: int, steps_to_validate: float) -> float:
         """The share done after `step` steps. `steps_to_validate` guesses a validation's cost until one is timed."""
@@ -53,7 +54,9 @@ class Clock:
             return step / (self._total_steps or 1)
         spent = time.time() - self._began
         per_step = spent / (step - self._first_step)
-        validation = self.validation_seconds or steps_to_validate * per_step
+        # The first steps are slow for reasons that will not recur.
+        self._quickest, self._spent = min(self._quickest, spent - self._spent), spent
+        validation = self.validation_seconds or steps_to_validate * self._quickest
         available = self._deadline - self._began - 1.25 * (validation + 2 * self.checkpoint_seconds + per_step)
         return min(1.0, self._first_fraction + (1 - self._first_fraction) * spent / max(available, 1e-3))
 

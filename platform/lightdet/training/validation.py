@@ -5,10 +5,11 @@ import torch
 from numpy.typing import NDArray
 
 from lightdet.data.cache import FittedImages
-from lightdet.evaluation.metrics import SCORE_FLOOR, Metrics, score_detections
+from lightdet.evaluation.metrics import Metrics, score_detections
 from lightdet.models.network import Network
 from lightdet.training.group import Group
 from lightdet_edge.detector import detect
+from lightdet_edge.postprocess import SCORE_FLOOR
 
 _VIEWS_PER_PASS = {"cpu": 4, "cuda": 32}
 
