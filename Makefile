@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: install demo test test-slow lint format constraints
+.PHONY: install demo test test-slow gpu-check lint format constraints
 
 install: $(READY)
 
@@ -23,6 +23,15 @@ test: $(READY)
 
 test-slow: $(READY)
 	$(BIN)/pytest -m slow
+
+# Its own small environment, which also sees the system's torch and TensorRT, as on a Jetson.
+.venv-gpu/.ready: bench/gpu-check.txt
+	$(PYTHON) -m venv --system-site-packages .venv-gpu
+	.venv-gpu/bin/pip install --quiet --disable-pip-version-check -r bench/gpu-check.txt
+	touch $@
+
+gpu-check: .venv-gpu/.ready
+	PYTHONPATH=platform:edge .venv-gpu/bin/python bench/gpu_check.py
 
 lint: $(READY)
 	$(BIN)/ruff check .

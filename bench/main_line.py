@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import redirect_stdout
 from pathlib import Path
 from statistics import median
 
@@ -33,7 +34,8 @@ def main(data):
         truth = Path(folder, "coco/val.json")
         files = [str(truth.with_name(image["file_name"])) for image in json.loads(truth.read_bytes())["images"]]
         lines, predict_seconds = output_and_seconds("predict", model, *files, "--score", "0.001", "--json")
-        reference = pycocotools_scores(truth, map(json.loads, lines.splitlines()))
+        with redirect_stdout(sys.stderr):
+            reference = pycocotools_scores(truth, map(json.loads, lines.splitlines()))
     timed("fleet", "create", "main-line", "--target", "onnx-cpu", "--target", "tensorrt-rtx")
     rows = [
         ("`--help`", f"{help_seconds:.2f} s"),

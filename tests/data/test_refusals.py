@@ -83,10 +83,17 @@ def test_zero_sizes_are_dropped_and_small_overshoots_clipped(tmp_path):
         (make.roboflow, "valid/_annotations.coco.json", "[" * 100_000, "nesting over the limit"),
         (make.voc, "Annotations/a.xml", "<annotation>" + "<a>" * 100_000, r"a\.xml.*depth"),
         (make.yolo, "data.yaml", "names: [cat, dog\nnc: 2\n", r"data\.yaml:2: not valid YAML"),
+        (make.yolo, "data.yaml", "", r"data\.yaml: the file is empty"),
+        (
+            make.coco,
+            "annotations/instances_val2017.json",
+            make.coco_document("val", [("cat", 1), (None, 2)]),
+            "no name",
+        ),
         (make.yolo, "data.yaml", "names: [cat, dog]\nnc: 3\n", "declares 3 classes and names 2"),
         (make.yolo, "labels/val/d.txt", "0 .5 .5 .2 .2\n" * (MAX_OBJECTS_PER_IMAGE + 1), "objects, over the limit"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_a_broken_or_excessive_file(layout, file, text, cause, tmp_path):
     put(layout(tmp_path) / file, text)

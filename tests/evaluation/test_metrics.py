@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lightdet.data.writers import write_dataset
-from lightdet.evaluation.metrics import score_detections
+from lightdet.evaluation.metrics import score_detections, tally_detections
 from lightdet_edge import Detections
 from support import datasets as make
 from support.commands import answer, run
@@ -82,3 +82,21 @@ def test_no_detections_score_zero(tmp_path):
 def test_unusable_results_are_explained(results, cause, tmp_path):
     files = put(tmp_path / "truth.json", make.coco_document("val")), put(tmp_path / "results.json", json.dumps(results))
     assert cause in run("evaluate", "--truth", files[0], "--results", files[1], status=2).stderr
+
+
+def test_recall_and_false_positives_by_hand(tmp_path):
+    edit(make.voc(tmp_path) / "Annotations/b.xml", "<difficult>0", "<difficult>1")
+    dataset = read(tmp_path)
+    rows = {
+        "a": [
+            ("cat", 0.9, 8, 4, 40, 20),
+            ("cat", 0.8, 9, 4, 40, 20),
+            ("dog", 0.7, 0, 0, 10, 10),
+            ("dog", 0.1, 40, 10, 72, 30),
+        ],
+        "b": [("dog", 0.9, 16, 8, 32, 32)],
+        "c": [("cat", 0.6, 0, 0, 9, 9)],
+    }
+    split = dataset.splits["train"]
+    found = [detections_of(rows[make.stem(file)], ["cat", "dog"]).above([0.5, 0.2]) for file in split.files]
+    assert tally_detections(split, dataset.classes, found) == {"cat": (1, 1, 2), "dog": (1, 0, 1)}

@@ -19,7 +19,7 @@ EXAMPLES = sorted((Path(__file__).parents[2] / "jobs").glob("*.yaml"))
 
 
 def test_flags_override_the_file_which_overrides_the_preset(tmp_path):
-    file = put(tmp_path / "job.yaml", "name: a\ndata: pets\npreset: yolov3\nepochs: 3\ntrain:\n  lr: 1e-4\nmodel:\n")
+    file = put(tmp_path / "job.yaml", "name:\xa0a\ndata: pets\npreset: yolov3\nepochs: 3\ntrain:\n  lr: 1e-4\nmodel:\n")
     spec = job_spec(gather_settings(file, {"time": "90s", "train.ema": 0, "size": "320x192"}))
     assert (spec.epochs, spec.time, spec.size) == (None, "90s", (320, 192))
     assert (spec.train.lr, spec.train.ema, spec.model.backbone) == (1e-4, 0, "darknet53")
@@ -95,12 +95,13 @@ def test_what_needs_the_data_or_the_weights_is_refused_before_a_job_exists(setti
         ("name: a\nname: b\n", r":2: .*duplicate key"),
         ("train:\n\tlr: 1\n", r":2: .*tab"),
         ("- a\n", "key: value"),
+        ("", "key: value"),
         ("names: [cat]\n", "Give it with --data"),
         ("a: !!python/object/apply:os.getcwd []\n", "not valid YAML"),
         ("a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(12)), "over the limit"),
         ("[" * 5000, "over the limit"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_job_file_that_cannot_be_read(text, cause, tmp_path):
     with pytest.raises(InputError, match=cause):

@@ -2,9 +2,11 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -30,7 +32,11 @@ def start(*arguments, before=(), **environment):
     """In a process of its own."""
     command = list(map(str, [*before, PROGRAM, *arguments]))
     settings = os.environ | {key: str(value) for key, value in environment.items()}
-    return subprocess.Popen(command, env=settings, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    # A test run that a shell put in the background ignores Ctrl-C, and its children would inherit that.
+    hearing = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    return subprocess.Popen(
+        command, env=settings, preexec_fn=hearing, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    )
 
 
 def wait_for(condition, seconds=180):

@@ -1,14 +1,11 @@
 """pycocotools' scores for `predict`'s output."""
 
-import sys
-from contextlib import redirect_stdout
 from pathlib import Path
 
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 
-@redirect_stdout(sys.stderr)
 def pycocotools_scores(truth_file, predictions, kind="bbox"):
     """AP, AP50 and AP75."""
     truth = COCO(truth_file)

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from lightdet.api.fleets import create_fleet as create_fleet
     from lightdet.api.fleets import list_fleets as list_fleets
     from lightdet.api.fleets import promote as promote
+    from lightdet.api.fleets import update_fleet as update_fleet
+    from lightdet.api.fleets import write_kit as write_kit
     from lightdet.api.jobs import job_log as job_log
     from lightdet.api.jobs import job_status as job_status
     from lightdet.api.jobs import list_jobs as list_jobs
@@ -30,7 +32,7 @@ if TYPE_CHECKING:
 _MODULES = {
     "api.data": ("check_data", "convert_data", "fit_anchors", "preview_data"),
     "api.quickstart": ("demo",),
-    "api.fleets": ("create_fleet", "list_fleets", "promote"),
+    "api.fleets": ("create_fleet", "list_fleets", "promote", "update_fleet", "write_kit"),
     "api.jobs": ("job_log", "job_status", "list_jobs", "resume", "submit"),
     "api.models": ("export_model", "list_models", "list_presets", "serve_ui", "show_model"),
     "api.prediction": ("evaluate", "evaluate_results", "predict"),

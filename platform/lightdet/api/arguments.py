@@ -20,7 +20,7 @@ Settings = Mapping[str, Any] | None
 
 def job_settings(file: FilePath | None, settings: Settings, **arguments: Any) -> dict[str, Any]:
     """The file, under the settings, under the arguments that were given."""
-    given = {key: value for key, value in arguments.items() if value is not None}
+    given = {"data.sources" if key == "data" else key: value for key, value in arguments.items() if value is not None}
     return gather_settings(file, {**(settings or {}), **given})
 
 

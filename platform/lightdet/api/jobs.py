@@ -9,7 +9,7 @@ from lightdet.api.arguments import Data, Settings, job_settings
 from lightdet.evaluation.metrics import Metrics
 from lightdet.jobs.launching import check_services, create_job, log_file, reopen_job, run_job
 from lightdet.jobs.planning import load_spec, plan_job
-from lightdet.jobs.records import JobFolder, Status
+from lightdet.jobs.records import BaseRecord, JobFolder, Status
 from lightdet.spec.documents import FilePath
 from lightdet.store import open_store
 from lightdet.training.reporting import Monitor
@@ -30,11 +30,11 @@ class Trained(BaseModel):
 
 class JobSummary(BaseModel):
     job: str
+    kind: str
     status: Status
     epoch: int
     """The last one saved."""
     created: datetime
-    preset: str
     model: str | None
     error: str | None
 
@@ -74,6 +74,8 @@ def resume(job: str, *, monitor: Monitor | None = None, launched: float | None =
     """Go on from a stopped job's last checkpoint, in the same MLflow run."""
     launched, monitor = launched or clock.time(), monitor or Monitor()
     folder = JobFolder.find(open_store(), job)
+    if folder.record_as(BaseRecord).kind == "promote":
+        raise InputError(f"{job} is a promotion. Run `promote` again: what it built is not built twice.")
     if folder.record().status != "succeeded":
         check_services()
         reopen_job(folder, launched, monitor)
@@ -96,15 +98,15 @@ def job_status(job: str) -> JobSummary:
 def job_log(job: str) -> str:
     """Everything that the driver, Ray and the workers printed."""
     folder = JobFolder.find(open_store(), job)
+    if (record := folder.record_as(BaseRecord)).kind == "promote":
+        return record.error or f"The promotion of {record.model}: {record.status}."
     if not log_file(job).exists():
-        raise InputError(f"The log of {job} is on {folder.record().owner.host}, where it ran.")
+        raise InputError(f"The log of {job} is on {record.owner.host}, where it ran.")
     return log_file(job).read_text(errors="replace")
 
 
 def _summary(folder: JobFolder) -> JobSummary:
-    record = folder.record()
-    known = record.model_dump(include={"job", "status", "created", "model", "error"})
-    return JobSummary(**known, epoch=folder.saved_epoch(), preset=record.spec.preset)
+    return JobSummary(**dict(folder.record_as(BaseRecord)), epoch=folder.saved_epoch())
 
 
 def _trained(folder: JobFolder) -> Trained:

@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from lightdet.evaluation.metrics import Metrics
+from lightdet.fleet.releases import Promotion, history
 from lightdet.jobs.processes import own_session
 from lightdet.registry.connection import shown_uri
 from lightdet.registry.ui import server_command
@@ -18,6 +19,7 @@ from lightdet.spec.documents import FilePath
 from lightdet.spec.model import Blueprint, ModelSpec
 from lightdet.spec.presets import PRESETS
 from lightdet.spec.settings import home
+from lightdet.store import open_store
 from lightdet_edge.card import Layout, ModelCard, Size
 from lightdet_edge.errors import InputError, LightdetError
 from lightdet_edge.files import write_atomically
@@ -34,6 +36,8 @@ class ModelDetails(ModelVersion):
     spec: dict[str, Any]
     tracking_uri: str
     model_uri: str
+    releases: list[Promotion]
+    """Each time that it was promoted, with the gate's report."""
 
 
 class PresetSummary(BaseModel):
@@ -52,7 +56,10 @@ def list_models() -> list[ModelVersion]:
 
 
 def show_model(model: str) -> ModelDetails:
-    version = find_version(model)
+    """`model` may also be the name of a release."""
+    store = open_store()
+    promotions = [entry for fleet in store.children("fleets") for entry in history(fleet, store)]
+    version = find_version(next((entry.model for entry in promotions if entry.release == model), model))
     lineage = read_lineage(version)
     return ModelDetails(
         **dict(version),
@@ -63,6 +70,7 @@ def show_model(model: str) -> ModelDetails:
         best_epoch=lineage.outcome.best_epoch,
         tracking_uri=shown_uri(),
         model_uri=version.uri,
+        releases=[entry for entry in promotions if entry.model == version.model],
     )
 
 
@@ -76,21 +84,20 @@ def export_model(model: str, out: FilePath) -> Path:
 
 def list_presets(classes: int = 80) -> list[PresetSummary]:
     """Each preset's size and work for a number of classes, on a square input."""
-    from lightdet.models.cost import count_multiply_adds, count_parameters
-    from lightdet.models.network import Network
+    from lightdet.models.cost import cost_of
 
     summaries = []
     for name, (side, settings) in PRESETS.items():
         model = ModelSpec(**settings.get("model", {}))
         card = ModelCard(classes=list(map(str, range(classes))), layout=Layout(size=(side, side)))
         anchors = [[(side / 2, side / 2)] * count for count in model.anchor_counts]
-        network = Network(Blueprint(preset=name, model=model, card=card, anchors=anchors))
+        parameters, multiply_adds = cost_of(Blueprint(preset=name, model=model, card=card, anchors=anchors))
         summaries.append(
             PresetSummary(
                 preset=name,
                 size=side,
-                parameters=count_parameters(network),
-                multiply_adds=count_multiply_adds(network),
+                parameters=parameters,
+                multiply_adds=multiply_adds,
                 **model.model_dump(include={"backbone", "polygons", "pretrained"}),
             )
         )

@@ -3,7 +3,7 @@
 import functools
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import click
@@ -57,9 +57,13 @@ def data_options(function: Function) -> Function:
     @functools.wraps(function)
     def run(*args: Any, images: tuple[str], format_: str, unlabelled: str, pairs: tuple[str], **options: Any) -> None:
         flags = {"data.images": list(images), "data.format": format_, "data.unlabelled": unlabelled}
-        function(*args, settings=dict(map(_setting, pairs)) | {k: v for k, v in flags.items() if v}, **options)
+        function(*args, settings=parse_settings(pairs) | {k: v for k, v in flags.items() if v}, **options)
 
     return run
+
+
+def parse_settings(pairs: Iterable[str]) -> dict[str, Any]:
+    return dict(map(_setting, pairs))
 
 
 def _setting(pair: str) -> tuple[str, Any]:

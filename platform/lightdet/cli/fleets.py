@@ -7,34 +7,55 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import lightdet
-from lightdet.cli.common import command, data_options, sources_option
+from lightdet.cli.common import Function, command, data_options, parse_settings, sources_option
 
 if TYPE_CHECKING:
     from lightdet.api.fleets import Promoted
     from lightdet.cli.terminal import Terminal
+    from lightdet.fleet.gate import Verdict
 
 
 @click.group()
 def fleet() -> None:
-    """Create and list fleets."""
+    """Create, change and list fleets."""
+
+
+def _fleet_options(function: Function) -> Function:
+    for option in (
+        click.option("--set", "pairs", multiple=True, metavar="KEY=VALUE", help="Any key of the fleet file."),
+        click.option("--file", metavar="FLEET.yaml", help="The fleet's targets, thresholds and policy."),
+        click.option("--target", "targets", multiple=True, help="onnx-cpu, openvino-cpu, tensorrt-rtx or tensorrt."),
+        click.argument("name", metavar="FLEET"),
+    ):
+        function = option(function)
+    return function
 
 
 @command(fleet)
-@click.argument("name", metavar="FLEET")
-@click.option(
-    "--target", "targets", multiple=True, help="onnx-cpu (the default), openvino-cpu, tensorrt-rtx or tensorrt."
-)
-@click.option("--file", metavar="FLEET.yaml", help="A file with the fleet's `targets`.")
-def create(terminal: Terminal, name: str, **options: Any) -> None:
-    """Create a fleet, with the targets that its devices need.
+@_fleet_options
+def create(terminal: Terminal, name: str, pairs: tuple[str], **options: Any) -> None:
+    """Create a fleet, with the targets that its devices need. The default is onnx-cpu.
 
     \b
     lightdet-platform fleet create lab --target onnx-cpu --target tensorrt-rtx
+    lightdet-platform fleet create gates --file registry/jetson-orin.yaml
     """
-    if terminal.result(summary := lightdet.create_fleet(name, **options)):
+    if terminal.result(summary := lightdet.create_fleet(name, settings=parse_settings(pairs), **options)):
         terminal.say(
             f"{name} takes {', '.join(summary.targets)}.", f"Next: lightdet-platform promote MODEL --fleet {name}"
         )
+
+
+@command(fleet)
+@_fleet_options
+def update(terminal: Terminal, name: str, pairs: tuple[str], **options: Any) -> None:
+    """Change a fleet for its next promotion. --file replaces all of its settings.
+
+    \b
+    lightdet-platform fleet update lab --set policy.min_ap=0.5
+    """
+    if terminal.result(summary := lightdet.update_fleet(name, settings=parse_settings(pairs), **options)):
+        terminal.say(f"{name} is updated, and takes {', '.join(summary.targets)}.")
 
 
 @command(fleet, "list")
@@ -49,21 +70,69 @@ def list_(terminal: Terminal) -> None:
 @click.argument("model")
 @click.option("--fleet", required=True)
 @sources_option
+@click.option("--kit", metavar="KIT.zip", help="Publish nothing, and save a kit for `lightdet-edge build` instead.")
+@click.option("--artifact", "artifacts", multiple=True, metavar="BUILT.zip", help="What a bench device built.")
+@click.option("--override", metavar="REASON", help="Publish even if the gate refuses. The reason is recorded.")
 @data_options
-def promote(terminal: Terminal, model: str, **options: Any) -> None:
-    """Build a model for each of a fleet's targets, and publish the release.
+def promote(terminal: Terminal, model: str, kit: str, artifacts: tuple[str], override: str, **options: Any) -> None:
+    """Build, measure and judge a model for each of a fleet's targets, and publish it if all pass.
 
     \b
     lightdet-platform promote parts/3 --fleet lab
     """
-    if terminal.result(promoted := lightdet.promote(model, monitor=terminal, **options)):
+    from lightdet.fleet.gate import Refused
+
+    if kit and (artifacts or override):
+        raise lightdet.InputError("--kit publishes nothing, so it takes no --artifact or --override.")
+    if kit:
+        if terminal.result(saved := lightdet.write_kit(model, kit, monitor=terminal, **options)):
+            terminal.say(
+                f"Saved {saved.kit}, for {', '.join(saved.targets)}. It holds the gate's images.",
+                f"Next, on a bench device: lightdet-edge build {saved.kit.name}",
+            )
+        return
+    try:
+        promoted = lightdet.promote(model, artifacts=artifacts, override=override, monitor=terminal, **options)
+    except Refused as refusal:
+        if terminal.result({"error": str(refusal), "gate": refusal.verdicts}):
+            _show_gate(terminal, refusal.verdicts)
+        raise
+    if terminal.result(promoted):
+        _show_gate(terminal, promoted.gate)
         show_release(terminal, promoted)
+
+
+def _show_gate(terminal: Terminal, verdicts: list[Verdict]) -> None:
+    from lightdet.fleet.gate import shown
+
+    for verdict in verdicts:
+        floats = f", {verdict.float_layers} layers in float" * bool(verdict.float_layers)
+        speed = f", {verdict.p50_ms:.1f} ms" if verdict.p50_ms else ""
+        title = f"{verdict.target} in {verdict.precision}{floats}{speed}{' (simulated)' * verdict.simulated}"
+        if verdict.chosen:
+            words = {True: "ok", False: "FAILED", None: ""}
+            rows = [(f"  {c.check}", shown(c.value), c.limit, words[c.passed]) for c in verdict.checks]
+            terminal.table((title, "value", "limit", ""), rows)
+        else:
+            terminal.say(
+                f"{title}: passed over, {f'for its {verdict.failures[0].check}' if verdict.failures else 'as slower'}."
+            )
+    terminal.say()
 
 
 def show_release(terminal: Terminal, promoted: Promoted) -> None:
     rows = [
-        (a.target, a.precision, f"{a.size / 1e6:.1f} MB", "not verified" if a.ap is None else a.ap, a.uri)
+        (a.target, a.precision, f"{a.size / 1e6:.1f} MB", "not yet verified" if a.ap is None else a.ap, a.uri)
         for a in promoted.artifacts
     ]
     terminal.table(("target", "precision", "size", "AP", "artifact"), rows)
-    terminal.say(f"{promoted.fleet} now has release {promoted.release} of {promoted.model}.")
+    for artifact in promoted.artifacts:
+        if artifact.host is None:
+            terminal.say(
+                f"Each {artifact.target} device builds its own engine. To build and verify it once, see --kit."
+            )
+    if promoted.override:
+        terminal.say(f"The gate was overridden: {promoted.override}")
+    terminal.say(
+        f"{promoted.fleet} {'now' if promoted.job else 'already'} has release {promoted.release} of {promoted.model}."
+    )

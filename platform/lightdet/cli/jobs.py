@@ -54,10 +54,8 @@ def jobs() -> None:
 
 
 def _table(terminal: Terminal, summaries: list[JobSummary]) -> None:
-    rows = [
-        (s.job, s.status, s.epoch, s.preset, s.model, f"{s.created.astimezone():%Y-%m-%d %H:%M}") for s in summaries
-    ]
-    terminal.table(("job", "status", "epoch", "preset", "model", "created"), rows)
+    rows = [(s.job, s.kind, s.status, s.epoch, s.model, f"{s.created.astimezone():%Y-%m-%d %H:%M}") for s in summaries]
+    terminal.table(("job", "kind", "status", "epoch", "model", "created"), rows)
 
 
 @command(jobs, "list")

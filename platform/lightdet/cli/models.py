@@ -32,7 +32,7 @@ def list_(terminal: Terminal) -> None:
 @command(models)
 @click.argument("model")
 def show(terminal: Terminal, model: str) -> None:
-    """Show a model's scores and where it came from. MODEL is NAME, NAME/3 or NAME@alias."""
+    """Show a model's scores and where it came from. MODEL is NAME, NAME/3, NAME@alias or a release."""
     if terminal.result(details := lightdet.show_model(model)):
         made = "; val was held out by lightdet" * details.made_val
         terminal.say(
@@ -42,6 +42,11 @@ def show(terminal: Terminal, model: str) -> None:
             f"dataset  {', '.join(details.spec['data']['sources'])} (hash {details.dataset_hash[:12]}{made})",
             f"MLflow   {details.model_uri} from run {details.run_id} at {details.tracking_uri}",
         )
+        for entry in details.releases:
+            overridden = f"; gate overridden: {entry.override}" if entry.override else ""
+            terminal.say(
+                f"release  {entry.release} to {entry.fleet}, {entry.created.astimezone():%Y-%m-%d %H:%M}{overridden}"
+            )
         terminal.table(("class", "AP"), details.metrics.per_class.items())
 
 

@@ -10,6 +10,7 @@ import uuid
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,7 +25,7 @@ from lightdet_edge.card import Layout
 from lightdet_edge.errors import InputError
 from lightdet_edge.files import atomic_writer
 from lightdet_edge.images import Pixels, read_image
-from lightdet_edge.preprocess import fit, fitted_size
+from lightdet_edge.preprocess import cut_views, fit, fitted_size
 
 FORMAT_VERSION = 1
 _PACK_BYTES = 1 << 30
@@ -55,6 +56,11 @@ class FittedImages:
             return _decode(self.split.files[index], self.split.digests[index], self.layout)
         pixels = _mapped(place.pack)[place.offset : place.offset + place.height * place.width * 3]
         return pixels.reshape(place.height, place.width, 3)
+
+    def inputs(self, most: int) -> NDArray[np.uint8]:
+        """The first of the (inputs, height, width, 3) that prediction would cut from these images."""
+        views = (cut_views(self[i], self.split.size_of(i), self.layout)[0] for i in range(len(self.split)))
+        return np.stack(list(islice(chain.from_iterable(views), most)))
 
 
 def open_cache(

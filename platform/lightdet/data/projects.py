@@ -64,6 +64,8 @@ def _read_project(path: str, confined: bool) -> Project | None:
         settings: Any = {key.strip(): value.strip() for key, _, value in pairs}
     else:
         settings = read_yaml(path, as_text=True)
+    if not settings and os.path.basename(path).lower() == "data.yaml":
+        raise DocumentError("the file is empty, so the classes have no names. Export it again.")
     if not isinstance(settings, dict) or "names" not in settings:
         return None
     if "kpt_shape" in settings:

@@ -18,13 +18,14 @@ def draw_dataset(folder: Path, images: dict[str, int], side: int = 256, seed: in
         for kind in ("images", "labels"):
             (folder / kind / split).mkdir(parents=True, exist_ok=True)
         for index in range(number):
-            pixels, rows = _draw_image(side, rng)
+            pixels, rows = draw_image(side, rng)
             Image.fromarray(pixels).save(folder / "images" / split / f"{split}-{index:04d}.jpg", quality=92)
             (folder / "labels" / split / f"{split}-{index:04d}.txt").write_text("".join(rows))
     (folder / "data.yaml").write_text(yaml_text({split: f"images/{split}" for split in images} | {"names": [*CORNERS]}))
 
 
-def _draw_image(side: int, rng: np.random.Generator) -> tuple[np.ndarray, list[str]]:
+def draw_image(side: int, rng: np.random.Generator) -> tuple[np.ndarray, list[str]]:
+    """A square image, and its rows of YOLO labels."""
     pixels = cv2.resize(rng.integers(20, 110, (6, 6, 3), np.uint8), (side, side), interpolation=cv2.INTER_CUBIC)
     rows = []
     placed: list[tuple[np.ndarray, float]] = []

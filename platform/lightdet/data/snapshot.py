@@ -1,5 +1,6 @@
 """The validation split and a calibration sample, kept in the store by content."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -26,6 +27,15 @@ def save_snapshot(dataset: Dataset, store: Store) -> str:
                 store.put(blob_key(digest), read_unchanged(file, digest))
     about = About(format="snapshot", classes=dataset.classes, made_val=dataset.about.made_val)
     return store.put_blob(Dataset(about, {n: replace(s, files=s.digests) for n, s in splits.items()}).to_bytes())
+
+
+def save_training_list(digests: Iterable[str], store: Store) -> str:
+    """Remember which images a model learnt from, so that no gate scores it on them."""
+    return store.put_blob("\n".join(sorted(set(digests))).encode())
+
+
+def load_training_list(digest: str, store: Store) -> set[str]:
+    return set(store.get_blob(digest).decode().split())
 
 
 def load_snapshot(digest: str, store: Store, split: str) -> Dataset:

@@ -1,7 +1,7 @@
 """COCO's average precision, computed by hotcoco."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from hotcoco import COCO, COCOeval
@@ -9,9 +9,6 @@ from pydantic import BaseModel
 
 from lightdet.data.dataset import ANY_CLASS, Split
 from lightdet_edge.detections import Detections
-
-SCORE_FLOOR = 0.001
-"""AP is taken over all detections down to this score."""
 
 
 class Metrics(BaseModel):
@@ -58,9 +55,7 @@ def with_masks(boxes: Metrics, masks: Metrics) -> Metrics:
 
 def score_detections(split: Split, classes: Sequence[str], detections: Sequence[Detections]) -> Metrics:
     """Score one `Detections` for each image. Classes are matched by name, and ignored regions count as crowds."""
-    names = dict(enumerate(classes))
-    position = {name: index for index, name in names.items()}
-    found = np.concatenate([_result_rows(index, each, position) for index, each in enumerate(detections)])
+    names, found = dict(enumerate(classes)), _result_rows(classes, detections)
     known = found[:, 6] >= 0
     truth = _truth(split, names, masks=False)
     metrics = coco_metrics(truth, truth.load_res(found[known]), names)
@@ -72,13 +67,39 @@ def score_detections(split: Split, classes: Sequence[str], detections: Sequence[
     return with_masks(metrics, coco_metrics(truth, masks, names, "segm"))
 
 
+class Tally(NamedTuple):
+    objects: int
+    found: int
+    false: int
+
+
+def tally_detections(split: Split, classes: Sequence[str], detections: Sequence[Detections]) -> dict[str, Tally]:
+    """For each class, what all of these detections get right and wrong at an IoU of 0.5."""
+    truth, found = _truth(split, dict(enumerate(classes)), masks=False), _result_rows(classes, detections)
+    evaluator = COCOeval(truth, truth.load_res(found[found[:, 6] >= 0]), "bbox")
+    params = evaluator.params
+    params.iou_thrs, params.max_dets = [0.5], [max(1, *map(len, detections))]
+    evaluator.params = params
+    evaluator.evaluate()
+    counts = np.zeros((len(classes), 3), int)
+    for image in filter(None, evaluator.eval_imgs):
+        if list(image["aRng"]) == list(params.area_rng[0]):
+            matched = np.array(image["dtMatches"][0])[~np.array(image["dtIgnore"][0], bool)] > 0
+            counts[image["category_id"]] += (np.equal(image["gtIgnore"], 0).sum(), matched.sum(), (~matched).sum())
+    return {name: Tally(*row) for name, row in zip(classes, counts.tolist(), strict=True)}
+
+
 def _xywh(boxes_xyxy: np.ndarray) -> np.ndarray:
     return np.hstack([boxes_xyxy[:, :2], boxes_xyxy[:, 2:] - boxes_xyxy[:, :2]], dtype=np.float64)
 
 
-def _result_rows(image_id: int, detections: Detections, position: dict[str, int]) -> np.ndarray:
-    class_ids = np.array([position.get(name, -1) for name in detections.classes])[detections.class_ids]
-    return np.column_stack([np.full(len(detections), image_id), _xywh(detections.boxes), detections.scores, class_ids])
+def _result_rows(classes: Sequence[str], detections: Sequence[Detections]) -> np.ndarray:
+    """Image, x, y, width, height, score and place in `classes`, which is -1 for a name that it lacks."""
+    position, rows = {name: index for index, name in enumerate(classes)}, []
+    for image_id, each in enumerate(detections):
+        class_ids = np.array([position.get(name, -1) for name in each.classes])[each.class_ids]
+        rows.append(np.column_stack([np.full(len(each), image_id), _xywh(each.boxes), each.scores, class_ids]))
+    return np.concatenate(rows)
 
 
 def _truth(split: Split, names: dict[int, str], *, masks: bool) -> COCO:

@@ -15,14 +15,14 @@ from typing import NoReturn
 from joblib import cpu_count
 
 from lightdet.data.findings import count
-from lightdet.data.snapshot import save_snapshot
+from lightdet.data.snapshot import load_training_list, save_snapshot, save_training_list
 from lightdet.jobs.embedded_ray import start_ray
 from lightdet.jobs.launching import CANCEL
 from lightdet.jobs.processes import end_session
 from lightdet.jobs.records import JobFolder, Notes, Status
 from lightdet.registry import runs
 from lightdet.registry.registration import register
-from lightdet.registry.versions import GRAPH, WEIGHTS, Lineage
+from lightdet.registry.versions import GRAPH, WEIGHTS, Lineage, find_version, read_lineage, snapshot_store
 from lightdet.spec.settings import store_location
 from lightdet.store import open_store
 from lightdet.training.plan import resolve
@@ -108,9 +108,17 @@ class Driver:
             dataset_hash=record.dataset_hash,
             made_val=self._dataset.about.made_val,
             snapshot=self._snapshot,
+            trained_on=self._training_list(),
             store=store_location(),
         )
         return register(record.spec.name, run_id, lineage, *(folder.store.get(folder.key(f)) for f in (GRAPH, WEIGHTS)))
+
+    def _training_list(self) -> str:
+        store, digests = self._folder.store, set(self._dataset.splits["train"].digests)
+        if self._record.spec.init:
+            parent = read_lineage(find_version(self._record.spec.init))
+            digests |= load_training_list(parent.trained_on, snapshot_store(parent, store))
+        return save_training_list(digests, store)
 
     def _update(self, **changes: object) -> None:
         with self._record_lock:

@@ -3,7 +3,7 @@
 import secrets
 import socket
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Literal, TypeVar
 
 import psutil
 from pydantic import BaseModel
@@ -45,19 +45,30 @@ class Owner(BaseModel):
             return True
 
 
-class JobRecord(Stored):
+class BaseRecord(Stored):
+    """What every job has. A promotion has no more."""
+
     job: str
+    kind: Literal["submit", "promote"] = "submit"
     created: datetime
     status: Status = "running"
     owner: Owner
+    model: str | None = None
+    error: str | None = None
+
+
+RecordT = TypeVar("RecordT", bound=BaseRecord)
+
+
+class JobRecord(BaseRecord):
+    """A training job's."""
+
     launched: float
     """On the wall clock; for a resumed job, as if it had never stopped."""
     spec: JobSpec
     blueprint: Blueprint
     dataset_hash: str
     run_id: str | None = None
-    model: str | None = None
-    error: str | None = None
     exit_status: int = 1
 
 
@@ -87,7 +98,10 @@ class JobFolder:
         self.store.put(self.key(name), document.to_bytes())
 
     def record(self) -> JobRecord:
-        record = JobRecord.parse(self.store.get(self.key("job.json")), self.store.uri(self.key("job.json")))
+        return self.record_as(JobRecord)
+
+    def record_as(self, schema: type[RecordT]) -> RecordT:
+        record = schema.parse(self.store.get(self.key("job.json")), self.store.uri(self.key("job.json")))
         if record.status == "running" and record.owner.is_dead():
             record.status = "interrupted"
         return record

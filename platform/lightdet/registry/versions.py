@@ -13,6 +13,8 @@ from lightdet.registry.connection import connected, is_untouched, shown_uri
 from lightdet.spec.base import checked_name
 from lightdet.spec.model import Blueprint
 from lightdet.spec.settings import cache_folder
+from lightdet.store import Store, open_store
+from lightdet.store.base import blob_key
 from lightdet.training.reporting import Outcome
 from lightdet_edge.errors import InputError, LightdetError, suggestion
 from lightdet_edge.files import write_atomically
@@ -32,8 +34,10 @@ class Lineage(Stored):
     made_val: bool
     snapshot: str
     """The hash of its validation split and calibration sample."""
+    trained_on: str
+    """The hash of the list of its training images, with those of the models that it was fine-tuned from."""
     store: str
-    """The store that the snapshot was put in."""
+    """The store that both were put in."""
 
 
 class ModelVersion(BaseModel):
@@ -45,6 +49,8 @@ class ModelVersion(BaseModel):
     ap50: float
     job: str
     run_id: str
+    fleets: list[str]
+    """The aliases of the fleets that it has been promoted to."""
     files: dict[str, str]
     """Name → SHA-256."""
 
@@ -66,6 +72,7 @@ def _described(version: Any, aliases: dict[str, Any]) -> ModelVersion:
         aliases=sorted(alias for alias, number in aliases.items() if str(number) == str(version.version)),
         created=datetime.fromtimestamp(version.creation_timestamp // 1000, UTC),
         run_id=version.run_id,
+        fleets=sorted(key.removeprefix("release.") for key in version.tags if key.startswith("release.")),
         files={key.removeprefix("sha256."): value for key, value in version.tags.items() if key.startswith("sha256.")},
         **{key: version.tags[key] for key in ("preset", "ap", "ap50", "job")},
     )
@@ -122,6 +129,15 @@ def fetch(version: ModelVersion, file: str) -> Path:
             raise LightdetError(f"{source} is damaged: its hash is not the one that was registered.")
         write_atomically(path, content)
     return path
+
+
+def snapshot_store(lineage: Lineage, store: Store) -> Store:
+    """A model trained before its team moved to S3 has its snapshot in the earlier store."""
+    return (
+        store
+        if all(store.exists(blob_key(d)) for d in (lineage.snapshot, lineage.trained_on))
+        else open_store(lineage.store)
+    )
 
 
 def read_lineage(version: ModelVersion) -> Lineage:

@@ -68,14 +68,19 @@ def _dotted_keys(schema: type[BaseModel], prefix: str = "") -> list[str]:
     keys = []
     for name, field in schema.model_fields.items():
         keys.append(prefix + name)
-        for member in (field.annotation, *get_args(field.annotation)):
-            if isinstance(member, type) and issubclass(member, BaseModel):
-                keys += _dotted_keys(member, f"{prefix}{name}.")
+        for member in _sections_in(field.annotation):
+            keys += _dotted_keys(member, f"{prefix}{name}.")
     return keys
 
 
+def _sections_in(annotation: Any) -> list[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return [annotation]
+    return [section for member in get_args(annotation) for section in _sections_in(member)]
+
+
 def _key_suggestion(key: str, keys: list[str]) -> str:
-    section, _, leaf = key.rpartition(".")
+    section, _, leaf = re.sub(r"\.\d+", "", key).rpartition(".")  # Without positions in lists.
     if elsewhere := [known for known in keys if known.rpartition(".")[2] == leaf]:
         return f"Did you mean '{elsewhere[0]}'?"
     return suggestion(leaf, [known.rpartition(".")[2] for known in keys if known.rpartition(".")[0] == section])

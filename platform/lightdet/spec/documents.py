@@ -88,7 +88,8 @@ def parse_yaml(text: str, source: FilePath, *, as_text: bool = False) -> Any:
 
 
 def read_yaml(path: FilePath, *, as_text: bool = False) -> Any:
-    return parse_yaml(read_text(path, MAX_YAML_BYTES), path, as_text=as_text)
+    # Text copied from a web page has no-break spaces, which YAML takes for letters.
+    return parse_yaml(read_text(path, MAX_YAML_BYTES).replace("\xa0", " "), path, as_text=as_text)
 
 
 def yaml_text(document: Any) -> str:

@@ -82,6 +82,8 @@ class TrainSpec(Section):
     """The weight average's highest decay; 0 turns it off."""
     amp: bool = True
     """Mixed precision on GPUs."""
+    qat: bool = False
+    """Fine-tune `init` with INT8's rounding simulated, so that promotion loses less to it."""
     patience: PositiveInt | None = None
     """Stop after this many epochs with no better AP."""
     validate_every: PositiveInt | None = None

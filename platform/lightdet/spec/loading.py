@@ -15,11 +15,16 @@ from lightdet.spec.model import Blueprint, ModelSpec
 from lightdet.spec.presets import PRESETS
 from lightdet_edge.errors import suggestion
 
-_SECTIONS = ("model", "train", "augment")
+_SECTIONS = ("model", "train", "augment", "policy")
+_QAT_RECIPE = {
+    "model": {"freeze": 0},
+    "train": {"lr": 5e-4, "amp": False, "schedule": "cosine"},
+    "augment": {"mosaic": 0},
+}
 
 
 def gather_settings(file: FilePath | None, overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """Lay overrides over a job file. Their keys may be dotted, as `train.lr`."""
+    """Lay overrides over a job or fleet file. Their keys may be dotted, as `train.lr`."""
     settings = _read_job_file(Path(file)) if file else {}
     if overrides.get("epochs") is not None or overrides.get("time") is not None:
         settings = {key: value for key, value in settings.items() if key not in ("epochs", "time")}
@@ -29,7 +34,7 @@ def gather_settings(file: FilePath | None, overrides: Mapping[str, Any]) -> dict
 def _nested(flat: Mapping[Any, Any]) -> dict[str, Any]:
     result: dict[str, Any] = {}
     for key, value in flat.items():
-        if key == "data" and not isinstance(value, Mapping):
+        if key == "data" and not isinstance(value, Mapping | None):
             value = {"sources": value}
         if key in _SECTIONS and value is None:  # A heading whose lines are all commented out.
             continue
@@ -40,11 +45,11 @@ def _nested(flat: Mapping[Any, Any]) -> dict[str, Any]:
 
 
 def _read_job_file(path: Path) -> dict[str, Any]:
-    document = read_yaml(path) or {}
+    document = read_yaml(path)
     if not isinstance(document, dict):
-        raise DocumentError("a job file holds `key: value` lines.", file=path)
+        raise DocumentError("this file must hold `key: value` lines.", file=path)
     if "names" in document and "data" not in document:
-        raise DocumentError("this describes a dataset, not a job. Give it with --data.", file=path)
+        raise DocumentError("this describes a dataset. Give it with --data.", file=path)
     settings = _nested(document)
 
     def beside_file(value: Any) -> Any:
@@ -72,6 +77,8 @@ def job_spec(settings: Mapping[str, Any], parent: Blueprint | None = None) -> Jo
     base = {"preset": name, **(PRESETS[name].settings if name in PRESETS else {})}
     if parent and parent.preset == name:
         base |= {"model": parent.model.model_dump(), "size": parent.card.layout.size}
+    if isinstance(settings.get("train"), Mapping) and settings["train"].get("qat"):
+        base = merged(base, _QAT_RECIPE)
     layered = merged(base, settings)
     if layered.get("epochs") is not None and layered.get("time") is not None:
         problems.append("epochs, time: give one or the other.")
@@ -107,6 +114,8 @@ def _conflicts(spec: JobSpec) -> Iterator[str]:
         yield f"train.batch_size: {spec.train.batch_size} images do not divide among {spec.workers} workers."
     if model.prune_grid and (model.tiles != (1, 1) or spec.augment.multi_scale):
         yield "model.prune_grid: it needs one fixed grid. Turn off model.tiles and augment.multi_scale."
+    if spec.train.qat and not spec.init:
+        yield "train.qat: it fine-tunes a trained model. Name one with --init."
     yield from _architecture_conflicts(model)
 
 

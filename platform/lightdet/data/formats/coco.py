@@ -25,6 +25,8 @@ def recognises(document: Any) -> bool:
 
 def read(document: dict[str, Any]) -> LabelFile:
     categories = _by_id(document["categories"], "category")
+    if nameless := [key for key, row in categories.items() if row.get("name") is None]:
+        raise DocumentError(f"category id {nameless[0]} has no name.")
     entries = {
         key: Entry(str(image["file_name"]), declared_size(image.get("width"), image.get("height")))
         for key, image in _by_id(document["images"], "image").items()

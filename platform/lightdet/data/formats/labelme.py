@@ -56,7 +56,7 @@ def _shape(shape: dict[str, Any]) -> Shape:
     if shape["label"] == "__ignore__":
         return Shape(None, box, parts, ignored=True)
     difficult = shape.get("difficult") or (shape.get("flags") or {}).get("difficult")
-    return Shape(str(shape["label"]), box, parts, is_true(difficult))
+    return Shape("" if shape["label"] is None else str(shape["label"]), box, parts, is_true(difficult))
 
 
 def extract_image(label_file: str) -> str:

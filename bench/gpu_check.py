@@ -1,0 +1,102 @@
+"""Runs what needs a GPU, and says which parts could not run. It uses neither Ray nor MLflow.
+
+make gpu-check
+"""
+
+import importlib.util
+import os
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import torch
+
+from lightdet.data.shapes import draw_dataset
+from lightdet.fleet.gate import judge, shown
+from lightdet.jobs.launching import create_job
+from lightdet.jobs.planning import plan_job
+from lightdet.jobs.promotion.candidates import Candidates
+from lightdet.jobs.promotion.exam import Exam
+from lightdet.jobs.worker import work
+from lightdet.registry.versions import GRAPH
+from lightdet.spec.fleet import FleetSpec, TargetSpec
+from lightdet.spec.loading import job_spec
+from lightdet.training.group import Group
+from lightdet.training.plan import resolve
+from lightdet.training.reporting import Monitor
+from lightdet_edge.building import compile_here, try_here
+from lightdet_edge.cuda import gpu_name
+from lightdet_edge.errors import LightdetError
+
+# From random weights, so that it needs no download and no timm.
+MODEL = {"backbone": "g-ghost-regnet", "backbone_width": 0.5, "pretrained": False, "width": 32, "polygons": True}
+
+
+def train(folder, on_gpu):
+    draw_dataset(folder / "shapes", {"train": 256, "val": 64}, side=96)
+    settings = {"name": "check", "data": {"sources": folder / "shapes"}, "size": 96, "workers": 1, "model": MODEL}
+    spec = job_spec(settings | {"epochs": 30 if on_gpu else 1, "train": {"batch_size": 16, "threads": 2}})
+    dataset, blueprint = plan_job(spec, None, Monitor())
+    job = create_job(resolve(spec, 256, 2, int(on_gpu)), dataset, blueprint, time.time())
+    work(job, Group(torch.device("cuda" if on_gpu else "cpu")), 0)
+    return job, dataset, blueprint.card
+
+
+def engine_results(flavour, job, dataset, card, folder):
+    if importlib.util.find_spec(flavour.replace("-", "_")) is None:
+        yield flavour, "not run", "it is not installed"
+        return
+    graph, fleet = job.store.get(job.key(GRAPH)), FleetSpec(name="check")
+    exam = Exam(graph, card.classes, dataset, set(), Monitor())
+    candidates = Candidates(graph, card, lambda: dataset.splits["train"], fleet, exam, Monitor())
+    for build in candidates.of(TargetSpec(kind=flavour), timed=True):
+        part = f"{flavour} {build.order.precision}"
+        try:
+            build = compile_here(build, folder)
+        except LightdetError as error:
+            yield f"{part}: build", "FAILED" if gpu_name() or flavour == "tensorrt-rtx" else "not run", str(error)
+            continue
+        yield f"{part}: build", "passed", f"{len(build.engine):,} bytes"
+        try:
+            build = try_here(build, exam.split.files, own_hardware=True)
+        except LightdetError as error:
+            # TensorRT-RTX does not support data-centre GPUs.
+            supported = gpu_name() and (flavour == "tensorrt" or "RTX" in gpu_name())
+            yield f"{part}: run and score", "FAILED" if supported else "not run", str(error)
+            continue
+        verdict = judge(build, exam.evidence(build, None, job.store), fleet.policy)
+        figures = "; ".join(f"{check.check} {shown(check.value)}" for check in verdict.checks)
+        yield (
+            f"{part}: run and score",
+            "FAILED" if verdict.failures else "passed",
+            f"{verdict.p50_ms:.2f} ms; {figures}",
+        )
+
+
+def results(folder):
+    on_gpu = torch.cuda.is_available()
+    job, dataset, card = train(folder, on_gpu)
+    if on_gpu:
+        ap50 = job.outcome().metrics.ap50
+        yield "mixed-precision training", "passed" if ap50 > 0.5 else "FAILED", f"AP50 {ap50:.3f}"
+    else:
+        yield "mixed-precision training", "not run", "torch sees no GPU"
+    for flavour in ("tensorrt-rtx", "tensorrt"):
+        yield from engine_results(flavour, job, dataset, card, folder)
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ |= {"LIGHTDET_HOME": folder, "LIGHTDET_STORE": f"{folder}/store"}
+        print(f"GPU: {gpu_name() or 'none'}")
+        outcomes = []
+        for part, outcome, detail in results(Path(folder)):
+            print(f"{outcome:8} {part} ({detail})", flush=True)
+            outcomes.append(outcome)
+    print(", ".join(f"{outcomes.count(word)} {word.lower()}" for word in ("passed", "FAILED", "not run")))
+    return "FAILED" in outcomes
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,62 @@
+"""Fleets, and variants of a trained model to promote to them."""
+
+import hashlib
+import json
+import uuid
+
+import onnx
+from onnx import numpy_helper
+
+import lightdet
+from lightdet.data.snapshot import save_training_list
+from lightdet.export.editing import with_card
+from lightdet.registry.registration import register
+from lightdet.registry.versions import GRAPH, fetch, find_version, read_lineage
+from lightdet.store import open_store
+from lightdet_edge.release import Release
+
+
+def fleet(*targets, name="lab", **settings):
+    lightdet.create_fleet(name, settings=settings | ({"targets": list(targets)} if targets else {}))
+
+
+def checks_of(answer):
+    return {check["check"]: check for verdict in answer["gate"] if verdict["chosen"] for check in verdict["checks"]}
+
+
+def failed(answer):
+    return {name.partition(" (")[0] for name, check in checks_of(answer).items() if check["passed"] is False}
+
+
+def edited(graph, part, change):
+    """With `change` applied to each weight whose name holds `part`."""
+    model = onnx.load_from_string(graph)
+    tensors = [tensor for tensor in model.graph.initializer if part in tensor.name]
+    assert tensors
+    for tensor in tensors:
+        values = numpy_helper.to_array(tensor)
+        tensor.CopyFrom(numpy_helper.from_array(change(values).astype(values.dtype), tensor.name))
+    return model.SerializeToString()
+
+
+def variant(graph=None, *, classes=None, trained_on=None):
+    """Register the trained model again under a new name, with another graph, class list or training list."""
+    original = find_version("shapes/1")
+    lineage = read_lineage(original).model_copy(update={"job": uuid.uuid4().hex}, deep=True)
+    lineage.blueprint.card.classes = classes or lineage.blueprint.card.classes
+    if trained_on is not None:
+        lineage.trained_on = save_training_list(trained_on, open_store(lineage.store))
+    content = with_card(graph or fetch(original, GRAPH).read_bytes(), lineage.blueprint.card)
+    return register(f"variant-{lineage.job[:8]}", original.run_id, lineage, content, b"")
+
+
+def whole_release(store, name="lab"):
+    """The release that stands in a folder store, with every file checked; or None."""
+    entries = sorted(store.glob(f"fleets/{name}/history/*.json"))
+    if not entries:
+        return None
+    manifest = store / f"fleets/{name}/releases/{json.loads(entries[-1].read_bytes())['release']}.json"
+    release = Release.parse(manifest.read_bytes(), manifest)
+    for file in (file for artifact in release.artifacts for file in (artifact, artifact.graph, artifact.checks)):
+        assert hashlib.sha256((store / file.key).read_bytes()).hexdigest() == file.sha256
+    return release
