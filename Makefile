@@ -22,7 +22,8 @@ test: $(READY)
 	$(BIN)/pytest -m 'not slow'
 
 test-slow: $(READY)
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest -m slow tests/models -n 2
+	$(BIN)/pytest -m slow --ignore tests/models
 
 # Its own small environment, which also sees the system's torch and TensorRT, as on a Jetson.
 .venv-gpu/.ready: bench/gpu-check.txt

@@ -33,7 +33,7 @@ def submit(data, name, *flags, settings=()):
     return trained | {"seconds": seconds}
 
 
-def latencies(models, data, runtime="onnxruntime", rounds=3, images=12):
+def latencies(models, data, runtime="onnxruntime", rounds=5, images=12):
     """For each model, the median milliseconds of its `graph` and of a whole `call` on two threads, and its `mb`.
 
     The models take turns, so that a noisy machine slows them alike.

@@ -4,6 +4,7 @@ Ray's `TorchTrainer` would import torch in the driver and in the controller, whi
 on a port open to every interface. So this is its base class, and the workers join a process group themselves.
 """
 
+import gc
 import time
 from pathlib import Path
 from typing import Any
@@ -56,6 +57,7 @@ def run_workers(job: str, spec: JobSpec, scratch: Path) -> None:
 def _worker(config: dict[str, Any]) -> None:
     restore_home()
     began = time.thread_time()
+    gc.disable()  # Imports make much and free little.
     import timm  # noqa: F401
     import torch
 
@@ -64,6 +66,8 @@ def _worker(config: dict[str, Any]) -> None:
     from lightdet.store import open_store
     from lightdet.training.group import Group
 
+    gc.freeze()
+    gc.enable()
     import_seconds = time.thread_time() - began
     context, device = ray.train.get_context(), torch.device("cpu")
     if config["on_gpu"]:

@@ -6,8 +6,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import torch
 
 from lightdet.data.cache import open_cache
-from lightdet.export.graph import export_graph
-from lightdet.export.int8 import SAFE_WEIGHT_LEVELS
 from lightdet.jobs.networks import is_pretrained, starting_network
 from lightdet.jobs.records import JobFolder, Notes
 from lightdet.models.cost import count_parameters
@@ -71,17 +69,21 @@ def work(folder: JobFolder, group: Group, import_seconds: float) -> None:
             )
         network = starting_network(spec, record.blueprint)
         if spec.train.qat:
+            from lightdet.export.int8 import SAFE_WEIGHT_LEVELS
+
             simulate_int8(network, torch.from_numpy(train.inputs(_QAT_INPUTS)), SAFE_WEIGHT_LEVELS)
         learner = Learner(network, spec.train, group, backbone_lr=spec.train.backbone_lr if is_pretrained(spec) else 1)
 
         # Export and registration come out of the budget. They scale with the machine, the weights and the views.
-        finishing = import_seconds * (0.9 + count_parameters(network) / 2.5e7)
+        finishing = import_seconds * (1.7 + count_parameters(network) / 2e7)
         deadline = record.launched + seconds(spec.time) - finishing if spec.time else None
         if group.leads and deadline and deadline < time.time():
             monitor.note(f"Starting and finishing take all of the {spec.time} budget, so there is no time to learn.")
         images, budget = {"train": train, "val": val}, Budget(record.launched, deadline)
         outcome = Loop(spec, learner, images, group, folder.checkpoints, monitor, budget).run()
         if outcome:
+            from lightdet.export.graph import export_graph  # Only the leader needs ONNX, and not before its first step.
+
             monitor.progress(Progress(activity="Exporting", fraction=1))
             settle_weights(learner.average)
             folder.store.put(folder.key(GRAPH), export_graph(learner.average, val.inputs(_IMAGES_CHECKED)))
