@@ -22,6 +22,8 @@ from lightdet_edge.stored import Stored
 
 _IMAGES_CHECKED = 2
 _QAT_INPUTS = 48
+_SPARE_SHARE, _MOST_SPARE_SECONDS = 0.015, 15
+"""Of a time budget, in case the machine is busier at the end than it was at the start."""
 _PROGRESS_EVERY = 0.5
 
 
@@ -74,9 +76,10 @@ def work(folder: JobFolder, group: Group, import_seconds: float) -> None:
             simulate_int8(network, torch.from_numpy(train.inputs(_QAT_INPUTS)), SAFE_WEIGHT_LEVELS)
         learner = Learner(network, spec.train, group, backbone_lr=spec.train.backbone_lr if is_pretrained(spec) else 1)
 
-        # Export and registration come out of the budget. They scale with the machine, the weights and the views.
+        # Export and registration come out of the budget. They scale with the machine and the weights.
         finishing = import_seconds * (1.7 + count_parameters(network) / 2e7)
-        deadline = record.launched + seconds(spec.time) - finishing if spec.time else None
+        allowed = seconds(spec.time) if spec.time else None
+        deadline = allowed and record.launched + allowed - finishing - min(_MOST_SPARE_SECONDS, _SPARE_SHARE * allowed)
         if group.leads and deadline and deadline < time.time():
             monitor.note(f"Starting and finishing take all of the {spec.time} budget, so there is no time to learn.")
         images, budget = {"train": train, "val": val}, Budget(record.launched, deadline)
