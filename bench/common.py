@@ -6,8 +6,10 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 import lightdet
 from lightdet.data.opening import open_dataset
@@ -19,21 +21,23 @@ from lightdet_edge.preprocess import cut_views, fit
 PROGRAM = str(Path(sys.executable).with_name("lightdet-platform"))
 
 
-def timed(*arguments):
+def timed(*arguments: object) -> tuple[Any, float]:
     """A command's JSON answer, and its seconds from launch to exit."""
     began = time.perf_counter()
     output = subprocess.run([PROGRAM, *map(str, arguments), "--json"], stdout=subprocess.PIPE, check=True).stdout
     return json.loads(output), time.perf_counter() - began
 
 
-def submit(data, name, *flags, settings=()):
+def submit(data: str, name: str, *flags: object, settings: Sequence[str] = ()) -> dict[str, Any]:
     pairs = [word for setting in settings for word in ("--set", setting)]
     trained, seconds = timed("submit", "--data", data, "--name", name, *flags, *pairs)
     print(json.dumps(trained | {"seconds": seconds}), file=sys.stderr, flush=True)
     return trained | {"seconds": seconds}
 
 
-def latencies(models, data, runtime="onnxruntime", rounds=5, images=12):
+def latencies(
+    models: Sequence[str], data: str, runtime: str = "onnxruntime", rounds: int = 15, images: int = 12
+) -> dict[str, dict[str, float]]:
     """For each model, the median milliseconds of its `graph` and of a whole `call` on two threads, and its `mb`.
 
     The models take turns, so that a noisy machine slows them alike.
@@ -54,6 +58,6 @@ def latencies(models, data, runtime="onnxruntime", rounds=5, images=12):
     return {m: {"mb": sizes[m]} | {part: median(samples[m, part]) for part in ("graph", "call")} for m in models}
 
 
-def table(headings, rows):
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     for row in (headings, ["---"] * len(headings), *rows):
         print("| " + " | ".join(map(str, row)) + " |", flush=True)

@@ -28,7 +28,7 @@ assert all(images.cached == len(images.split) for images in open_cache(list(spli
 """
 
 
-def draw(folder, images):
+def draw(folder: Path, images: int) -> None:
     """A YOLO dataset of 64 px JPEGs with three boxes each, and no val split."""
     rng = np.random.default_rng(0)
     for kind in ("images", "labels"):
@@ -42,7 +42,7 @@ def draw(folder, images):
         (folder / f"labels/{index}.txt").write_text("".join(rows))
 
 
-def measure(command):
+def measure(command: list[str | Path]) -> tuple[str, str, str]:
     """Seconds, cores in use, and the peak resident memory of all its processes together."""
     began, peak, cpu = time.perf_counter(), 0, {}
     process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
@@ -57,7 +57,7 @@ def measure(command):
     return f"{seconds:.1f}", f"{sum(cpu.values()) / seconds:.1f}", f"{peak / 1e6:.0f}"
 
 
-def main(*counts):
+def main(*counts: str) -> None:
     rows = []
     for images in map(int, counts):
         with tempfile.TemporaryDirectory() as folder:

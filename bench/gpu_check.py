@@ -8,16 +8,19 @@ import os
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import torch
 
+from lightdet.data.dataset import Dataset
 from lightdet.data.shapes import draw_dataset
 from lightdet.fleet.gate import judge, shown
 from lightdet.jobs.launching import create_job
 from lightdet.jobs.planning import plan_job
 from lightdet.jobs.promotion.candidates import Candidates
 from lightdet.jobs.promotion.exam import Exam
+from lightdet.jobs.records import JobFolder
 from lightdet.jobs.worker import work
 from lightdet.registry.versions import GRAPH
 from lightdet.spec.fleet import FleetSpec, TargetSpec
@@ -26,14 +29,18 @@ from lightdet.training.group import Group
 from lightdet.training.plan import resolve
 from lightdet.training.reporting import Monitor
 from lightdet_edge.building import compile_here, try_here
+from lightdet_edge.card import ModelCard
 from lightdet_edge.cuda import gpu_name
 from lightdet_edge.errors import LightdetError
+
+Results = Iterator[tuple[str, str, str]]
+"""Each part, its outcome, and a detail."""
 
 # From random weights, so that it needs no download and no timm.
 MODEL = {"backbone": "g-ghost-regnet", "backbone_width": 0.5, "pretrained": False, "width": 32, "polygons": True}
 
 
-def train(folder, on_gpu):
+def train(folder: Path, on_gpu: bool) -> tuple[JobFolder, Dataset, ModelCard]:
     draw_dataset(folder / "shapes", {"train": 256, "val": 64}, side=96)
     settings = {"name": "check", "data": {"sources": folder / "shapes"}, "size": 96, "workers": 1, "model": MODEL}
     spec = job_spec(settings | {"epochs": 30 if on_gpu else 1, "train": {"batch_size": 16, "threads": 2}})
@@ -43,7 +50,7 @@ def train(folder, on_gpu):
     return job, dataset, blueprint.card
 
 
-def engine_results(flavour, job, dataset, card, folder):
+def engine_results(flavour: str, job: JobFolder, dataset: Dataset, card: ModelCard, folder: Path) -> Results:
     if importlib.util.find_spec(flavour.replace("-", "_")) is None:
         yield flavour, "not run", "it is not installed"
         return
@@ -74,7 +81,7 @@ def engine_results(flavour, job, dataset, card, folder):
         )
 
 
-def results(folder):
+def results(folder: Path) -> Results:
     on_gpu = torch.cuda.is_available()
     job, dataset, card = train(folder, on_gpu)
     if on_gpu:
@@ -86,7 +93,7 @@ def results(folder):
         yield from engine_results(flavour, job, dataset, card, folder)
 
 
-def main():
+def main() -> bool:
     with tempfile.TemporaryDirectory() as folder:
         os.environ |= {"LIGHTDET_HOME": folder, "LIGHTDET_STORE": f"{folder}/store"}
         print(f"GPU: {gpu_name() or 'none'}")

@@ -18,13 +18,13 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from support.reference import pycocotools_scores
 
 
-def output_and_seconds(*arguments):
+def output_and_seconds(*arguments: str) -> tuple[bytes, float]:
     began = time.perf_counter()
     output = subprocess.run([PROGRAM, *arguments], stdout=subprocess.PIPE, check=True).stdout
     return output, time.perf_counter() - began
 
 
-def main(data):
+def main(data: str) -> None:
     help_seconds = median(output_and_seconds("--help")[1] for _ in range(9))
     starts = [submit(data, "start", "--time", "1s", "--workers", 2)["first_step_seconds"] for _ in range(2)]
     trained = submit(data, "main-line", "--time", "3m", "--workers", 2)

@@ -6,6 +6,7 @@ python bench/precisions.py MODEL...
 import json
 import sys
 import uuid
+from typing import Any
 
 from common import table, timed
 
@@ -15,13 +16,13 @@ TARGETS = json.dumps(
 )
 
 
-def promoted(model, targets):
+def promoted(model: str, targets: str) -> tuple[Any, float]:
     fleet = f"bench-{uuid.uuid4().hex[:8]}"
     timed("fleet", "create", fleet, "--set", f"targets={targets}")
     return timed("promote", model, "--fleet", fleet, "--override", "A benchmark")
 
 
-def main(*models):
+def main(*models: str) -> None:
     rows, times = [], []
     for model in models:
         for targets in ("[onnx-cpu]", "[tensorrt-rtx]", "[{kind: onnx-cpu, here: true}]"):

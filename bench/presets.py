@@ -8,7 +8,7 @@ import sys
 from common import latencies, submit, table
 
 
-def main(data, *cases):
+def main(data: str, *cases: str) -> None:
     runs = {}
     for case in cases:
         first, *settings = case.split(",")

@@ -5,6 +5,7 @@ python bench/refine_options.py POLYGON_DATA EPOCHS
 
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 from joblib import cpu_count
 
@@ -27,8 +28,8 @@ CHANGES = {
 }
 
 
-def main(data, epochs):
-    def train(change):
+def main(data: str, epochs: str) -> None:
+    def train(change: list[str]) -> dict[str, Any]:
         flags = "--preset", "poly-yolo-refine", "--size", 256, "--epochs", epochs, "--workers", 1
         return submit(data, "refine", *flags, settings=LIGHT + change)
 

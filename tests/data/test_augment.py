@@ -47,14 +47,16 @@ def test_labels_follow_their_pixels(recipe, layout, triangle):
     for seed in range(25):
         pixels, objects = augmenter.sample(0, (128, 96), np.random.default_rng(seed), calm=False)
         red = (pixels[..., 0] > 127) & (pixels[..., 1] < 50)
-        boxed, outlined = np.zeros((2, 96, 128), np.uint8)
-        for box, outline in zip(objects.boxes, objects.outlines, strict=True):
+        boxed, outlined, learnt = *np.zeros((2, 96, 128), np.uint8), np.ones((96, 128), bool)
+        for box, outline, ignored in zip(objects.boxes, objects.outlines, objects.ignored, strict=True):
             x1, y1, x2, y2 = (box + np.array([-2, -2, 2, 2])).round().clip(0).astype(int)
             boxed[y1:y2, x1:x2] = 1
+            learnt[y1:y2, x1:x2] &= not ignored
             cv2.fillPoly(outlined, [cv2.convexHull(((outline - 0.5) * 16).astype(np.int32))], 1, shift=4)
         assert not (red & (boxed == 0)).any()
+        red, outlined = red[learnt], outlined[learnt] > 0
         if red.sum() > 300:
-            overlaps.append((red & (outlined > 0)).sum() / (red | (outlined > 0)).sum())
+            overlaps.append((red & outlined).sum() / (red | outlined).sum())
     assert np.median(overlaps) > 0.85
 
 

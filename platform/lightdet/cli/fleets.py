@@ -42,7 +42,8 @@ def create(terminal: Terminal, name: str, pairs: tuple[str], **options: Any) -> 
     """
     if terminal.result(summary := lightdet.create_fleet(name, settings=parse_settings(pairs), **options)):
         terminal.say(
-            f"{name} takes {', '.join(summary.targets)}.", f"Next: lightdet-platform promote MODEL --fleet {name}"
+            f"Created {name}, for {', '.join(summary.targets)}.",
+            f"Next: lightdet-platform promote MODEL --fleet {name}",
         )
 
 
@@ -55,7 +56,7 @@ def update(terminal: Terminal, name: str, pairs: tuple[str], **options: Any) -> 
     lightdet-platform fleet update lab --set policy.min_ap=0.5
     """
     if terminal.result(summary := lightdet.update_fleet(name, settings=parse_settings(pairs), **options)):
-        terminal.say(f"{name} is updated, and takes {', '.join(summary.targets)}.")
+        terminal.say(f"Updated {name}, for {', '.join(summary.targets)}.")
 
 
 @command(fleet, "list")
