@@ -12,12 +12,13 @@ COLUMNS = {"image": "int64", "label": "object", **dict.fromkeys(("score", "x1", 
 
 
 class DetectorModel(PythonModel):
+    _skip_type_hint_validation = True  # The signature checks the input. MLflow would warn users about the hints.
+
     def load_context(self, context: Any) -> None:
         self.detector = Detector(context.artifacts["onnx"])
 
-    def predict(self, context, model_input, params=None) -> pd.DataFrame:  # type: ignore[no-untyped-def]
+    def predict(self, context: Any, model_input: Any, params: Any = None) -> Any:
         """(images, height, width, 3) uint8 RGB → a row for each detection; `image` is its place in the batch."""
-        # MLflow reads hints on these arguments as a schema, and warns users that it cannot check them.
         rows = [
             {"image": index, **found, **dict(zip(("x1", "y1", "x2", "y2"), found["box"], strict=True))}
             for index, pixels in enumerate(model_input)
