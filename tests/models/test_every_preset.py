@@ -15,8 +15,11 @@ pytestmark = pytest.mark.slow
 
 IMAGES, COPIES, EPOCHS = 4, 25, 12
 PLAIN = {"mosaic": 0, "scale": 1, "shift": 0, "mirror": 0, "colour": 0, "zoom_out": 1, "iou_crop": 0}
+# Its anchor is half the input, so it is slow to shrink to the smallest shapes.
+REFINE = {"preset": "poly-yolo-refine", "epochs": 3 * EPOCHS, "train.lr": 0.003}
 CASES = {name: {"preset": name} for name in PRESETS} | {
-    "vertex attention": {"preset": "poly-yolo-refine", "model.vertex_layers": 4, "epochs": 2 * EPOCHS},
+    "poly-yolo-refine": REFINE,
+    "vertex attention": REFINE | {"model.vertex_layers": 4},
     "pruned grid": {"model.prune_grid": True, "model.polygons": True},
     "tiles": {"model.tiles": "2x2", "size": 64, "epochs": 2 * EPOCHS},
 }

@@ -101,6 +101,16 @@ def test_an_object_smaller_than_a_cell_has_an_anchor():
     assert matched(head.loss(zeros, grid, targets_of([(0, 17, 17, 20, 20)])).matches) == [5]
 
 
+def test_a_box_turned_inside_out_is_pulled_open():
+    head, grid, zeros = one_level("aligned")
+    inverted = torch.full((1, 16, 4), -1.0, requires_grad=True)
+    assert head.boxes(zeros._replace(offsets=inverted), grid)[0, 5].tolist() == pytest.approx(
+        [26.11] * 2 + [21.89] * 2, abs=0.01
+    )
+    head.loss(zeros._replace(offsets=inverted), grid, targets_of([(0, 18, 18, 30, 30)])).terms["box"].backward()
+    assert (inverted.grad[0, 5] < 0).all()
+
+
 def test_objects_that_share_a_cell_and_an_anchor_are_counted():
     _, grid, _ = one_level("yolov3")
     targets = targets_of([(0, 16, 16, 32, 32), (1, 18, 18, 30, 30), (0, 48, 48, 64, 64)])

@@ -5,7 +5,7 @@ from torch.nn import functional as F
 
 from lightdet.models.assignment import ignored_classes, match_aligned
 from lightdet.models.blocks import tower
-from lightdet.models.boxes import generalized_iou
+from lightdet.models.boxes import generalized_iou, sizes_of
 from lightdet.models.coding import decode_sides
 from lightdet.models.grid import Grid
 from lightdet.models.heads.base import ClassPredictor, Head, PerLevel, Predictions, Predictor
@@ -15,7 +15,14 @@ from lightdet.spec.model import Blueprint
 
 BOX_WEIGHT = 5.0
 COARSE_WEIGHT = 0.5
+COLLAPSED_SHARE = 0.1
 _ONE_IN_A_HUNDRED = -4.6
+
+
+def _collapse(boxes_xyxy: Tensor, truth_xyxy: Tensor) -> Tensor:
+    """Pulls open a box that has all but closed, or turned inside out. There GIoU has no gradient, and it would stay."""
+    shares = (boxes_xyxy[..., 2:] - boxes_xyxy[..., :2]) / sizes_of(truth_xyxy).clamp(min=1)
+    return (COLLAPSED_SHARE - shares).clamp(min=0).sum(-1)
 
 
 class AlignedHead(Head):
@@ -53,7 +60,8 @@ class AlignedHead(Head):
 
         def stage_losses(stage: Predictions) -> tuple[Tensor, Tensor]:
             errors = (F.binary_cross_entropy_with_logits(stage.logits, wanted, reduction="none") * counted).sum(2)
-            misfit = 1 - generalized_iou(decode_sides(rows(stage.offsets, matches.anchor_ids), anchors), truth)
+            boxes = decode_sides(rows(stage.offsets, matches.anchor_ids), anchors)
+            misfit = 1 - generalized_iou(boxes, truth) + _collapse(boxes, truth)
             weights = example_weights(errors, positive, ignored, self.ohem)
             return (errors * weights).sum(), BOX_WEIGHT * (misfit * matches.weights).sum()
 
