@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: install demo test test-slow gpu-check lint format constraints
+.PHONY: install tools demo test test-slow gpu-check lint format constraints
 
 install: $(READY)
 
@@ -20,6 +20,13 @@ demo: $(READY)
 
 test: $(READY)
 	$(BIN)/pytest -m 'not slow'
+
+# Real servers and the oldest Python that devices may have, from conda-forge. Tests that need them skip without.
+tools: .tools/.ready
+
+.tools/.ready:
+	micromamba create --yes --quiet --prefix $(CURDIR)/.tools -c conda-forge seaweedfs docker-compose python=3.10
+	touch $@
 
 test-slow: $(READY)
 	$(BIN)/pytest -m slow tests/models -n 2

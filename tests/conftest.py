@@ -23,7 +23,7 @@ settings.load_profile("seeded")
 
 # Tests must never reach the developer's own services.
 for name in list(os.environ):
-    if name.startswith(("AWS_", "RAY_ADDRESS", "MLFLOW_TRACKING", "LIGHTDET_STORE")):
+    if name.startswith(("AWS_", "RAY_ADDRESS", "MLFLOW_TRACKING", "LIGHTDET_STORE", "LIGHTDET_KEYS")):
         del os.environ[name]
 os.environ |= {
     "AWS_ACCESS_KEY_ID": "test",

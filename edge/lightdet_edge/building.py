@@ -1,13 +1,11 @@
 """Compiles a prepared graph and tries it out. Promotion, a Ray node and a bench device all run this."""
 
 import hashlib
-import platform
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 from pydantic import BaseModel
@@ -15,34 +13,17 @@ from pydantic import BaseModel
 from lightdet_edge.card import ModelCard
 from lightdet_edge.checks import Checks
 from lightdet_edge.compilers.tensorrt import EngineError, build_engine
-from lightdet_edge.cuda import NoGpu, gpu_name
+from lightdet_edge.cuda import NoGpu
 from lightdet_edge.detections import Detections
 from lightdet_edge.detector import Detector
-from lightdet_edge.extras import import_extra
 from lightdet_edge.files import write_atomically
-from lightdet_edge.images import read_image
+from lightdet_edge.hosts import Host
+from lightdet_edge.images import Pixels, read_image
 from lightdet_edge.postprocess import SCORE_FLOOR
+from lightdet_edge.release import Artifact, Precision
 from lightdet_edge.runtimes import RUNTIMES
 
-Precision = Literal["fp32", "fp16", "int8"]
-
 _TIMED_IMAGES, _TIMED_CALLS, _TIMED_SECONDS = 8, 200, 5.0
-
-
-class Host(BaseModel):
-    """What an engine is tied to."""
-
-    runtime_version: str
-    platform: str
-    gpu: str | None
-
-    @classmethod
-    def here(cls, runtime: str) -> "Host":
-        return cls(
-            runtime_version=import_extra(RUNTIMES[runtime].package).__version__,
-            platform=f"{platform.system()}-{platform.machine()}".lower(),
-            gpu=gpu_name() if RUNTIMES[runtime].needs_engine else None,
-        )
 
 
 class Order(BaseModel):
@@ -91,18 +72,24 @@ class Build:
         return hashlib.sha256((options + host.model_dump_json()).encode() + self.graph).hexdigest()
 
 
-def compile_here(build: Build, cache: Path) -> Build:
-    """An engine is built once for each key, and then found in `cache`."""
+def engine_for(graph: bytes, options: Order | Artifact, card: ModelCard, host: Host, timings: Path) -> bytes:
+    """`timings` is a folder that keeps kernel timings between builds."""
+    return build_engine(
+        graph,
+        options.runtime,
+        max_batch=options.batch * card.layout.most_views,
+        workspace_mb=options.workspace_mb,
+        timings=timings / f"{hashlib.sha256(host.model_dump_json().encode()).hexdigest()[:16]}.timings",
+    )
+
+
+def compile_here(build: Build, cache: Path, published: Callable[[str], bytes | None] = lambda key: None) -> Build:
+    """An engine is built once for each key. Then it is found in `cache`, or among the `published`."""
     order, host = build.order, Host.here(build.order.runtime)
     if not RUNTIMES[order.runtime].needs_engine:
         return replace(build, host=host)
     if not (path := cache / f"{build.key(host)}.engine").exists():
-        timings = cache / f"{hashlib.sha256(host.model_dump_json().encode()).hexdigest()[:16]}.timings"
-        most = order.batch * order.card.layout.most_views
-        engine = build_engine(
-            build.graph, order.runtime, max_batch=most, workspace_mb=order.workspace_mb, timings=timings
-        )
-        write_atomically(path, engine)
+        write_atomically(path, published(path.stem) or engine_for(build.graph, order, order.card, host, cache))
     return replace(build, host=host, engine=path.read_bytes())
 
 
@@ -118,14 +105,19 @@ def try_here(build: Build, images: Sequence[str], *, own_hardware: bool) -> Buil
                 raise
             return build
     measures = Measures(checks_error=min(Checks.from_bytes(build.checks).error(detector.graph), 1e9))
-    detections = [detector(file, score=SCORE_FLOOR) for file in images]
+    detections = build.detections or [detector(file, score=SCORE_FLOOR) for file in images]
     if own_hardware:
-        measures.p50_ms, measures.p95_ms = np.percentile(_call_times(detector, images), [50, 95]).tolist()
+        measures.p50_ms, measures.p95_ms = latencies(detector, [read_image(file) for file in images[:_TIMED_IMAGES]])
     return replace(build, measures=measures, detections=detections)
 
 
-def _call_times(detector: Detector, images: Sequence[str]) -> list[float]:
-    photos, times = [read_image(file) for file in images[:_TIMED_IMAGES]], [0.0]
+def latencies(detector: Detector, photos: Sequence[Pixels]) -> list[float]:
+    """The median and the 95th percentile of a whole call, in milliseconds."""
+    return np.percentile(_call_times(detector, photos), [50, 95]).tolist()
+
+
+def _call_times(detector: Detector, photos: Sequence[Pixels]) -> list[float]:
+    times = [0.0]
     while len(times) <= 20 or (len(times) <= _TIMED_CALLS and sum(times) < 1000 * _TIMED_SECONDS):
         began = time.perf_counter()
         detector(photos[len(times) % len(photos)])

@@ -11,10 +11,11 @@ import numpy as np
 import platformdirs
 from pydantic import BaseModel
 
-from lightdet_edge.building import Build, Host, Measures, Order, compile_here, try_here
+from lightdet_edge.building import Build, Measures, Order, compile_here, try_here
 from lightdet_edge.detections import Detections
 from lightdet_edge.errors import InputError
 from lightdet_edge.files import atomic_writer
+from lightdet_edge.hosts import Host
 from lightdet_edge.stored import Stored
 
 MAX_UNPACKED_BYTES = 64 << 30

@@ -1,7 +1,7 @@
 """Expected failures. A message says what is wrong, where, and what to do."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 class LightdetError(Exception):
@@ -28,3 +28,9 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     if close := difflib.get_close_matches(word, choices, n=1):
         return f"Did you mean '{close[0]}'?"
     return f"Choose from: {', '.join(choices[:30])}." if choices else "There are none yet."
+
+
+def refuse(what: str, problems: Sequence[str], shown: int = 50) -> InputError:
+    count = "a problem" if len(problems) == 1 else f"{len(problems):,} problems"
+    rest = [f"... and {len(problems) - shown:,} more."] if len(problems) > shown else []
+    return InputError("\n  ".join([f"{what} has {count}:", *problems[:shown], *rest]))

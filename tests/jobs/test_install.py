@@ -10,6 +10,11 @@ from pathlib import Path
 
 import pytest
 
+from support.datasets import put
+from support.devices import Camera, noise_png, publish
+from support.releases import fleet
+from support.servers import tool
+
 pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[2]
@@ -46,3 +51,19 @@ def test_the_installed_demo(source, tmp_path):
     assert demo["trained"]["metrics"]["ap50"] > 0.5
     assert all(Path(artifact["uri"]).is_file() for artifact in demo["promoted"]["artifacts"])
     assert (tmp_path / demo["picture"]).is_file()
+    assert demo["device"]["release"] == demo["promoted"]["release"]
+
+
+def test_the_edge_package_alone_on_its_oldest_python(tmp_path):
+    if not (python := tool("python3.10")):
+        pytest.skip("Python 3.10 is absent. `make tools` installs it.")
+    call(python, "-m", "venv", environment := tmp_path / "venv")
+    call(environment / "bin/pip", "install", "--quiet", ROOT / "edge")
+    assert not {"torch", "ray", "mlflow"} & {path.name for path in environment.glob("lib/*/site-packages/*")}
+    fleet()
+    release, camera = publish(1), Camera(tmp_path, "camera")
+    photo = put(tmp_path / "photo.png", noise_png())
+    edge = environment / "bin/lightdet-edge"
+    assert json.loads(call(edge, "sync", *camera.flags, "--json"))["release"] == release
+    assert json.loads(call(edge, "predict", "--dir", camera.folder, photo, "--json"))["detections"]
+    assert "verifies" in call(edge, "doctor", *camera.flags)

@@ -13,11 +13,11 @@ from lightdet.data.cache import FittedImages
 from lightdet.fleet import releases
 from lightdet.registry.connection import connected
 from lightdet.spec.fleet import fleet_spec
-from lightdet.store.folder import FolderStore
 from lightdet_edge import Detector, building
 from lightdet_edge.checks import Checks
 from lightdet_edge.cuda import gpu_name
 from lightdet_edge.release import Release
+from lightdet_edge.store.folder import FolderStore
 from support.commands import answer, run
 from support.datasets import put, read
 from support.releases import edited, failed, fleet, variant, whole_release
@@ -138,7 +138,7 @@ def test_a_promotion_killed_at_any_write_leaves_one_whole_release(store, monkeyp
             return attempt
 
         with monkeypatch.context() as patch, pytest.raises(Killed):
-            for name in ("put", "create"):
+            for name in ("put", "create", "swap"):
                 patch.setattr(FolderStore, name, dying(getattr(FolderStore, name)))
             lightdet.promote("shapes", fleet="lab")
         if whole_release(store).release != old:
@@ -154,20 +154,20 @@ def test_a_promotion_killed_at_any_write_leaves_one_whole_release(store, monkeyp
 
 @pytest.mark.parametrize("loser", ["the same", "as good", "worse"])
 def test_the_loser_of_a_race_is_judged_against_the_winner(loser, store, graph, monkeypatch):
-    publish = releases.publish
+    publish = releases.write_release
 
     def overtaken(*arguments, **terms):
-        monkeypatch.setattr(releases, "publish", publish)
+        monkeypatch.setattr(releases, "write_release", publish)
         lightdet.promote("shapes", fleet="lab")
         return publish(*arguments, **terms)
 
     fleet()
     blunted = edited(graph, "head.offsets", np.zeros_like) if loser == "worse" else None
     model = "shapes/1" if loser == "the same" else variant(blunted)
-    monkeypatch.setattr(releases, "publish", overtaken)
+    monkeypatch.setattr(releases, "write_release", overtaken)
     result = answer("promote", model, "--fleet", "lab", status=3 if loser == "worse" else 0)
     assert whole_release(store).model == (model if loser == "as good" else "shapes/1")
-    assert len(list(store.glob("fleets/lab/history/*"))) == 1 + (loser == "as good")
+    assert len(lightdet.fleet_history("lab")) == 2 + (loser == "as good")
     assert ("AP below the current release" in failed(result)) == (loser == "worse")
 
 

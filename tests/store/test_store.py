@@ -5,8 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from lightdet import InputError, LightdetError
-from lightdet.store import Missing, open_store
-from lightdet.store.base import blob_key
+from lightdet.store import Missing, blob_key, open_store
 from lightdet.training.reporting import Progress
 from lightdet_edge.files import atomic_writer
 
@@ -29,6 +28,23 @@ def test_put_get_list_and_delete(store):
 
 def test_only_the_first_creation_counts(store):
     assert (store.create("key", b"first"), store.create("key", b"second"), store.get("key")) == (True, False, b"first")
+
+
+def test_a_swap_needs_the_current_tag_and_a_conditional_read_a_change(store):
+    store.put("key", b"first")
+    first = store.get_tagged("key", 100)
+    assert (first.content, store.get_tagged("key", 100, unless=first.tag)) == (b"first", None)
+    assert (store.swap("key", b"second", first.tag), store.swap("key", b"third", first.tag)) == (True, False)
+    assert store.get_tagged("key", 100, unless=first.tag).content == b"second"
+
+
+def test_partial_and_bulk_reads(store):
+    for key in ("a/é +1", "a/b/2", "ab"):
+        store.put(key, b"0123456789")
+    assert [b"".join(store.stream("ab", start)) for start in (7, 10, 11)] == [b"789", b"", b""]
+    assert store.get_many(["a/é +1", "absent"], 4) == [b"0123", None]
+    assert {key: listed.size for key, listed in store.listing("a/").items()} == {"a/é +1": 10, "a/b/2": 10}
+    assert abs(store.listing("ab")["ab"].modified - store.now()) < 60
 
 
 def test_one_of_many_racing_creations_wins(tmp_path):

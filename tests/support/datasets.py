@@ -30,6 +30,8 @@ def put(path, content=None):
     path.parent.mkdir(parents=True, exist_ok=True)
     if content is None:
         picture(path.stem).save(path)
+    elif isinstance(content, bytes):
+        path.write_bytes(content)
     else:
         path.write_text(content if isinstance(content, str) else json.dumps(content), "utf-8", newline="")
     return path

@@ -1,7 +1,6 @@
 """Fleets, and variants of a trained model to promote to them."""
 
 import hashlib
-import json
 import uuid
 
 import onnx
@@ -10,10 +9,11 @@ from onnx import numpy_helper
 import lightdet
 from lightdet.data.snapshot import save_training_list
 from lightdet.export.editing import with_card
+from lightdet.fleet.fleets import Fleet
+from lightdet.fleet.releases import read_release
 from lightdet.registry.registration import register
 from lightdet.registry.versions import GRAPH, fetch, find_version, read_lineage
 from lightdet.store import open_store
-from lightdet_edge.release import Release
 
 
 def fleet(*targets, name="lab", **settings):
@@ -52,11 +52,9 @@ def variant(graph=None, *, classes=None, trained_on=None):
 
 def whole_release(store, name="lab"):
     """The release that stands in a folder store, with every file checked; or None."""
-    entries = sorted(store.glob(f"fleets/{name}/history/*.json"))
-    if not entries:
+    if not (entry := Fleet(name, open_store(str(store))).state.newest):
         return None
-    manifest = store / f"fleets/{name}/releases/{json.loads(entries[-1].read_bytes())['release']}.json"
-    release = Release.parse(manifest.read_bytes(), manifest)
+    release = read_release(entry, open_store(str(store)))
     for file in (file for artifact in release.artifacts for file in (artifact, artifact.graph, artifact.checks)):
         assert hashlib.sha256((store / file.key).read_bytes()).hexdigest() == file.sha256
     return release

@@ -1,14 +1,17 @@
 """Runtimes that execute a graph. A new one is a module with a `Session`, and a line in `RUNTIMES`."""
 
+from __future__ import annotations
+
 import importlib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from lightdet_edge.errors import InputError, suggestion
+
+if TYPE_CHECKING:  # The idle agent reads the table, and has no room for NumPy.
+    import numpy as np
+    from numpy.typing import NDArray
 
 
 class Kind(NamedTuple):
@@ -26,6 +29,9 @@ RUNTIMES = {
     "tensorrt": Kind("tensorrt", "tensorrt_runtime", {"flavour": "tensorrt"}, needs_engine=True),
     "tensorrt-rtx": Kind("tensorrt-rtx", "tensorrt_runtime", {"flavour": "tensorrt-rtx"}, needs_engine=True),
 }
+
+
+DEVICE_RUNTIMES = [name for name in RUNTIMES if name != "reference"]
 
 
 class Runtime(Protocol):

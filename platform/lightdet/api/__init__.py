@@ -9,10 +9,14 @@ if TYPE_CHECKING:
     from lightdet.api.data import fit_anchors as fit_anchors
     from lightdet.api.data import preview_data as preview_data
     from lightdet.api.fleets import create_fleet as create_fleet
+    from lightdet.api.fleets import enroll as enroll
+    from lightdet.api.fleets import enroll_many as enroll_many
+    from lightdet.api.fleets import fleet_history as fleet_history
     from lightdet.api.fleets import list_fleets as list_fleets
-    from lightdet.api.fleets import promote as promote
+    from lightdet.api.fleets import renew as renew
+    from lightdet.api.fleets import retire as retire
+    from lightdet.api.fleets import rotate_keys as rotate_keys
     from lightdet.api.fleets import update_fleet as update_fleet
-    from lightdet.api.fleets import write_kit as write_kit
     from lightdet.api.jobs import job_log as job_log
     from lightdet.api.jobs import job_status as job_status
     from lightdet.api.jobs import list_jobs as list_jobs
@@ -26,16 +30,34 @@ if TYPE_CHECKING:
     from lightdet.api.prediction import evaluate as evaluate
     from lightdet.api.prediction import evaluate_results as evaluate_results
     from lightdet.api.prediction import predict as predict
+    from lightdet.api.promotion import promote as promote
+    from lightdet.api.promotion import write_kit as write_kit
     from lightdet.api.quickstart import demo as demo
+    from lightdet.api.rollouts import advance as advance
+    from lightdet.api.rollouts import fleet_status as fleet_status
+    from lightdet.api.rollouts import rollback as rollback
+    from lightdet.api.rollouts import watch as watch
     from lightdet.training.reporting import Monitor as Monitor
 
 _MODULES = {
     "api.data": ("check_data", "convert_data", "fit_anchors", "preview_data"),
-    "api.quickstart": ("demo",),
-    "api.fleets": ("create_fleet", "list_fleets", "promote", "update_fleet", "write_kit"),
+    "api.fleets": (
+        "create_fleet",
+        "enroll",
+        "enroll_many",
+        "fleet_history",
+        "list_fleets",
+        "renew",
+        "retire",
+        "rotate_keys",
+        "update_fleet",
+    ),
     "api.jobs": ("job_log", "job_status", "list_jobs", "resume", "submit"),
     "api.models": ("export_model", "list_models", "list_presets", "serve_ui", "show_model"),
     "api.prediction": ("evaluate", "evaluate_results", "predict"),
+    "api.promotion": ("promote", "write_kit"),
+    "api.quickstart": ("demo",),
+    "api.rollouts": ("advance", "fleet_status", "rollback", "watch"),
     "training.reporting": ("Monitor",),
 }
 NAMES = frozenset(name for names in _MODULES.values() for name in names)

@@ -1,12 +1,13 @@
 """How the public functions' arguments become specs."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from lightdet.data.dataset import Dataset
 from lightdet.data.findings import raise_errors
 from lightdet.data.opening import open_dataset
+from lightdet.spec.base import Settings
 from lightdet.spec.documents import FilePath
 from lightdet.spec.loading import data_spec, gather_settings
 from lightdet.training.reporting import Monitor
@@ -14,8 +15,6 @@ from lightdet_edge.errors import InputError
 
 Data = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 """A folder, a dataset's own file, a zip or an s3:// URL; or several, to merge."""
-Settings = Mapping[str, Any] | None
-"""Any keys of the job file, dotted or nested: `{"train.lr": 0.002}`."""
 
 
 def job_settings(file: FilePath | None, settings: Settings, **arguments: Any) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel
 
-from lightdet.api.arguments import Data, Settings, job_settings, sound_dataset
+from lightdet.api.arguments import Data, job_settings, sound_dataset
 from lightdet.data.cache import FittedImages
 from lightdet.data.findings import raise_errors
 from lightdet.data.geometry import best_possible_recall, object_sizes, size_iou
@@ -14,6 +14,7 @@ from lightdet.data.writers import check_destination, write_dataset
 from lightdet.jobs import planning
 from lightdet.reports.drawing import draw_level, save_picture, sheet
 from lightdet.reports.previews import augmented_sheet, plain_sheet
+from lightdet.spec.base import Settings
 from lightdet.spec.documents import FilePath
 from lightdet.spec.job import JobSpec
 from lightdet.training.reporting import Monitor

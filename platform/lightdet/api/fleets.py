@@ -1,172 +1,126 @@
-"""Fleets and promotion."""
+"""Fleets, their devices and their keys."""
 
 from collections.abc import Sequence
+from datetime import datetime
+from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from pydantic import BaseModel
 
-from lightdet.api.arguments import Data, Settings, dataset_to_score
-from lightdet.data.dataset import Dataset
-from lightdet.fleet import fleets, releases
-from lightdet.fleet.gate import Verdict
-from lightdet.spec.base import merged
+from lightdet.fleet import enrolment, fleets
+from lightdet.fleet.fleets import Fleet, change_fleet
+from lightdet.fleet.state import Change
+from lightdet.spec.base import Settings, flat_settings, merged
+from lightdet.spec.devices import device_spec, read_devices
 from lightdet.spec.documents import FilePath
 from lightdet.spec.fleet import FleetSpec, fleet_spec
-from lightdet.store import Store, open_store
-from lightdet.training.reporting import Monitor
-from lightdet_edge.errors import InputError
-from lightdet_edge.extras import require
-from lightdet_edge.release import Artifact
-from lightdet_edge.runtimes import RUNTIMES
-
-if TYPE_CHECKING:
-    from lightdet.jobs.promotion.flow import Request
+from lightdet.store import open_store
 
 
 class FleetSummary(BaseModel):
     fleet: str
     targets: list[str]
     release: str | None
+    """The newest, which may still be rolling out."""
     model: str | None
+    percent: float | None
+    """How far it has rolled out; None once that is over."""
+    expires: datetime
+    key_folder: Path | None
+    """None means that this machine has none, and cannot tell that the fleet is genuine."""
     settings: FleetSpec
 
 
-class PublishedArtifact(Artifact):
-    uri: str
-
-
-class Promoted(BaseModel):
-    release: str
+class Enrolled(BaseModel):
     fleet: str
-    model: str
-    job: str | None
-    """None if this was the fleet's release already."""
-    manifest: str
-    artifacts: list[PublishedArtifact]
-    gate: list[Verdict]
-    override: str | None
+    files: dict[str, Path]
+    """By device."""
 
 
-class Kit(BaseModel):
-    kit: Path
-    model: str
-    targets: list[str]
+def summary_of(fleet: Fleet) -> FleetSummary:
+    state, repository = fleet.state, fleet.repository
+    return FleetSummary(
+        fleet=fleet.name,
+        targets=[target.name for target in state.settings.targets],
+        release=state.newest.release if state.newest else None,
+        model=state.newest.model if state.newest else None,
+        percent=state.rollout.percent if state.rollout else None,
+        expires=repository.expires,
+        key_folder=repository.keyring.folder if repository.verified else None,
+        settings=state.settings,
+    )
 
 
 def create_fleet(
     name: str, *, targets: Sequence[str] = (), file: FilePath | None = None, settings: Settings = None
 ) -> FleetSummary:
-    """Targets are `onnx-cpu` (the default), `openvino-cpu`, `tensorrt-rtx` and `tensorrt`."""
-    spec, store = fleet_spec(name, targets, file, settings), open_store()
-    fleets.create_fleet(spec, store)
-    return _summary(spec, store)
+    """With its keys. Targets are `onnx-cpu` (the default), `openvino-cpu`, `tensorrt-rtx` and `tensorrt`."""
+    return summary_of(fleets.create_fleet(fleet_spec(name, targets, file, settings), open_store()))
 
 
 def update_fleet(
     name: str, *, targets: Sequence[str] = (), file: FilePath | None = None, settings: Settings = None
 ) -> FleetSummary:
-    """Change a fleet for its next promotion. A `file` replaces all of its settings; the rest change only their own."""
-    store = open_store()
-    kept = {} if file else fleets.read_fleet(name, store).model_dump(mode="json")
-    fleets.update_fleet(spec := fleet_spec(name, targets, file, merged(kept, settings or {})), store)
-    return _summary(spec, store)
+    """Change a fleet's settings. A `file` replaces all of them; the rest change only their own."""
+
+    def update(fleet: Fleet) -> str | None:
+        old = fleet.state.settings.model_dump(mode="json")
+        fleet.state.settings = fleet_spec(name, targets, file, merged({} if file else old, settings or {}))
+        new, before = (dict(flat_settings(each)) for each in (fleet.state.settings.model_dump(mode="json"), old))
+        changed = [key for key in before | new if new.get(key) != before.get(key)]
+        return ", ".join(f"{key}={new.get(key)}" for key in changed) or None
+
+    return summary_of(change_fleet(name, open_store(), "update", update)[0])
 
 
 def list_fleets() -> list[FleetSummary]:
-    store = open_store()
-    return [_summary(spec, store) for spec in fleets.list_fleets(store)]
+    return list(map(summary_of, fleets.list_fleets(open_store())))
 
 
-def promote(
-    model: str,
-    *,
-    fleet: str,
-    data: Data | None = None,
-    artifacts: Sequence[FilePath] = (),
-    override: str | None = None,
-    settings: Settings = None,
-    monitor: Monitor | None = None,
-) -> Promoted:
-    """Build, measure and judge a model for each of a fleet's targets, and publish it if all pass.
+def fleet_history(name: str, last: int | None = None) -> list[Change]:
+    """Who changed what, newest first."""
+    return list(islice(Fleet(name, open_store()).history(), last))
+
+
+def enroll(
+    fleet: str, device: str, out: FilePath, *, target: str | None = None, canary: bool = False, replace: bool = False
+) -> Enrolled:
+    """Add a device, and write the file that its agent needs.
 
     Args:
-        data: the dataset to score on; by default the fleet's own, or else the model's validation snapshot.
-        artifacts: files that `lightdet-edge build` made on bench devices.
-        override: a reason to publish even if the gate refuses. It is recorded.
-
-    Raises:
-        GateRefusal: with every check in its `verdicts`.
+        target: by default the device takes the best that it can run.
+        canary: whether it is in the first stage of every rollout.
+        replace: give an enrolled device a new file, which voids its old one.
     """
-    from lightdet.jobs.promotion.flow import promote_version
-
-    if override is not None and not override.strip():
-        raise InputError("--override needs a reason, which is recorded with the release.")
-    store, monitor = open_store(), monitor or Monitor()
-    request = _request(model, fleets.read_fleet(fleet, store), data, settings, monitor, artifacts, override)
-    entry, job = promote_version(request, store, monitor)
-    return Promoted(
-        **entry.model_dump(include={"release", "fleet", "model", "gate", "override"}),
-        job=job,
-        manifest=store.uri(releases.manifest_key(fleet, entry.release)),
-        artifacts=[
-            PublishedArtifact(**dict(each), uri=store.uri(each.key))
-            for each in releases.read_release(entry, store).artifacts
-        ],
-    )
+    spec = device_spec({"device": device, "target": target, "canary": canary})
+    enrolment.enrol(Fleet(fleet, open_store()), {Path(out): spec}, replace=replace)
+    return Enrolled(fleet=fleet, files={device: Path(out)})
 
 
-def write_kit(
-    model: str,
-    out: FilePath,
-    *,
-    fleet: str,
-    data: Data | None = None,
-    settings: Settings = None,
-    monitor: Monitor | None = None,
-) -> Kit:
-    """Save what `lightdet-edge build` needs on a bench device: prepared graphs, and the gate's images."""
-    from lightdet.jobs.promotion.flow import Promoter
-
-    if (path := Path(out)).suffix.lower() != ".zip":
-        raise InputError(f"{out}: give a file name that ends in .zip.")
-    store, monitor = open_store(), monitor or Monitor()
-    request = _request(model, fleets.read_fleet(fleet, store), data, settings, monitor)
-    return Kit(kit=path, model=request.version.model, targets=Promoter(request, store, monitor).write_kit(path))
+def enroll_many(fleet: str, csv: FilePath, out: FilePath, *, replace: bool = False) -> Enrolled:
+    """Add the devices of a CSV file with the columns `device`, `target` and `canary`. `out` is a folder."""
+    wanted = {Path(out, f"{spec.device}.json"): spec for spec in read_devices(csv)}
+    enrolment.enrol(Fleet(fleet, open_store()), wanted, replace=replace)
+    return Enrolled(fleet=fleet, files={spec.device: path for path, spec in wanted.items()})
 
 
-def _request(
-    model: str,
-    fleet: FleetSpec,
-    data: Data | None,
-    settings: Settings,
-    monitor: Monitor,
-    artifacts: Sequence[FilePath] = (),
-    override: str | None = None,
-) -> "Request":
-    from lightdet.jobs.promotion.flow import Request
-    from lightdet.jobs.promotion.hardware import is_built_here
-    from lightdet.registry.versions import find_version
-
-    for target in fleet.targets:
-        if is_built_here(target) or not RUNTIMES[target.runtime].needs_engine:
-            require(RUNTIMES[target.runtime].package)
-    if absent := [file for file in artifacts if not Path(file).is_file()]:
-        raise InputError(f"{absent[0]}: no such file.")
-    version, images = find_version(model), None
-    if not data and fleet.data:
-        data, settings = fleet.data.sources, {"data": fleet.data.model_dump(), **(settings or {})}
-    if data:
-        dataset, split = dataset_to_score(data, None, settings, monitor)
-        images = Dataset(dataset.about, {"val": dataset.split(split)})
-    elif settings:
-        raise InputError("These settings are for --data. `fleet update` changes a fleet's own.")
-    return Request(version, fleet, images, list(map(Path, artifacts)), override)
+def retire(fleet: str, *devices: str) -> None:
+    """Their reports no longer count. Revoke their credentials too, or they can still fetch releases."""
+    enrolment.retire(fleet, open_store(), devices)
 
 
-def _summary(spec: FleetSpec, store: Store) -> FleetSummary:
-    current = releases.latest(spec.name, store)
-    release, model = (current.release, current.model) if current else (None, None)
-    return FleetSummary(
-        fleet=spec.name, targets=[t.name for t in spec.targets], release=release, model=model, settings=spec
-    )
+def renew(name: str) -> FleetSummary:
+    """Sign the fleet's state again, so that it does not expire."""
+    (fleet := Fleet(name, open_store())).renew()
+    return summary_of(fleet)
+
+
+def rotate_keys(name: str, *, root: bool = False, root_key: FilePath | None = None) -> FleetSummary:
+    """Replace the signing key, and with `root` the root key too. Devices follow by themselves.
+
+    Args:
+        root_key: the root key's file, if it is kept offline.
+    """
+    store, kinds = open_store(), ["signing", *["root"] * root]
+    Fleet(name, store).repository.rotate(kinds, Path(root_key) if root_key else None)
+    return summary_of(change_fleet(name, store, "rotate", lambda _: f"New keys: {', '.join(kinds)}.")[0])

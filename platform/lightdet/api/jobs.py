@@ -5,11 +5,12 @@ from datetime import datetime, timedelta
 
 from pydantic import BaseModel
 
-from lightdet.api.arguments import Data, Settings, job_settings
+from lightdet.api.arguments import Data, job_settings
 from lightdet.evaluation.metrics import Metrics
 from lightdet.jobs.launching import check_services, create_job, log_file, reopen_job, run_job
 from lightdet.jobs.planning import load_spec, plan_job
 from lightdet.jobs.records import BaseRecord, JobFolder, Status
+from lightdet.spec.base import Settings
 from lightdet.spec.documents import FilePath
 from lightdet.store import open_store
 from lightdet.training.reporting import Monitor

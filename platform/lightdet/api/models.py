@@ -10,7 +10,8 @@ from typing import Any
 from pydantic import BaseModel
 
 from lightdet.evaluation.metrics import Metrics
-from lightdet.fleet.releases import Promotion, history
+from lightdet.fleet.fleets import list_fleets
+from lightdet.fleet.releases import Promotion, read_promotion
 from lightdet.jobs.processes import own_session
 from lightdet.registry.connection import shown_uri
 from lightdet.registry.ui import server_command
@@ -58,7 +59,7 @@ def list_models() -> list[ModelVersion]:
 def show_model(model: str) -> ModelDetails:
     """`model` may also be the name of a release."""
     store = open_store()
-    promotions = [entry for fleet in store.children("fleets") for entry in history(fleet, store)]
+    promotions = [entry for fleet in list_fleets(store) for entry in fleet.state.releases.values()]
     version = find_version(next((entry.model for entry in promotions if entry.release == model), model))
     lineage = read_lineage(version)
     return ModelDetails(
@@ -70,7 +71,7 @@ def show_model(model: str) -> ModelDetails:
         best_epoch=lineage.outcome.best_epoch,
         tracking_uri=shown_uri(),
         model_uri=version.uri,
-        releases=[entry for entry in promotions if entry.model == version.model],
+        releases=[read_promotion(entry, store) for entry in promotions if entry.model == version.model],
     )
 
 

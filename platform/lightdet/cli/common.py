@@ -8,11 +8,11 @@ from typing import Any
 
 import click
 
+from lightdet_edge.console import INTERRUPTED, explained
 from lightdet_edge.errors import InputError, LightdetError
 
 LAUNCHED = time.time() - time.process_time()
 """When this process began, near enough: until here it has done nothing but compute."""
-INTERRUPTED = 130
 
 Function = Callable[..., Any]
 
@@ -32,8 +32,7 @@ def command(group: click.Group | None = None, name: str | None = None) -> Callab
             except BrokenPipeError:
                 raise
             except (LightdetError, OSError) as error:
-                about_file = isinstance(error, OSError) and error.filename and f"{error.filename}: {error.strerror}."
-                terminal.fail(about_file or str(error))
+                terminal.fail(explained(error))
                 sys.exit(getattr(error, "exit_status", 1))
             except KeyboardInterrupt:
                 sys.exit(INTERRUPTED)

@@ -1,4 +1,4 @@
-"""`fleet` and `promote`."""
+"""`fleet`: its settings, devices and keys."""
 
 from __future__ import annotations
 
@@ -7,17 +7,18 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import lightdet
-from lightdet.cli.common import Function, command, data_options, parse_settings, sources_option
+from lightdet.cli.common import Function, command, parse_settings
 
 if TYPE_CHECKING:
-    from lightdet.api.fleets import Promoted
     from lightdet.cli.terminal import Terminal
-    from lightdet.fleet.gate import Verdict
 
 
 @click.group()
 def fleet() -> None:
-    """Create, change and list fleets."""
+    """Create fleets, enrol their devices, and steer their rollouts."""
+
+
+fleet_argument = click.argument("name", metavar="FLEET")
 
 
 def _fleet_options(function: Function) -> Function:
@@ -25,7 +26,7 @@ def _fleet_options(function: Function) -> Function:
         click.option("--set", "pairs", multiple=True, metavar="KEY=VALUE", help="Any key of the fleet file."),
         click.option("--file", metavar="FLEET.yaml", help="The fleet's targets, thresholds and policy."),
         click.option("--target", "targets", multiple=True, help="onnx-cpu, openvino-cpu, tensorrt-rtx or tensorrt."),
-        click.argument("name", metavar="FLEET"),
+        fleet_argument,
     ):
         function = option(function)
     return function
@@ -43,6 +44,7 @@ def create(terminal: Terminal, name: str, pairs: tuple[str], **options: Any) -> 
     if terminal.result(summary := lightdet.create_fleet(name, settings=parse_settings(pairs), **options)):
         terminal.say(
             f"Created {name}, for {', '.join(summary.targets)}.",
+            f"Its keys are in {summary.key_folder}. Back them up." if summary.key_folder else "Its keys are on another machine.",
             f"Next: lightdet-platform promote MODEL --fleet {name}",
         )
 
@@ -50,7 +52,7 @@ def create(terminal: Terminal, name: str, pairs: tuple[str], **options: Any) -> 
 @command(fleet)
 @_fleet_options
 def update(terminal: Terminal, name: str, pairs: tuple[str], **options: Any) -> None:
-    """Change a fleet for its next promotion. --file replaces all of its settings.
+    """Change a fleet. --file replaces all of its settings.
 
     \b
     lightdet-platform fleet update lab --set policy.min_ap=0.5
@@ -63,77 +65,89 @@ def update(terminal: Terminal, name: str, pairs: tuple[str], **options: Any) -> 
 def list_(terminal: Terminal) -> None:
     """List fleets and their releases."""
     if terminal.result(summaries := lightdet.list_fleets()):
-        rows = [(s.fleet, ", ".join(s.targets), s.model, s.release) for s in summaries]
-        terminal.table(("fleet", "targets", "model", "release"), rows)
+        rows = [(s.fleet, ", ".join(s.targets), s.model, s.release, s.percent and f"{s.percent:g}%") for s in summaries]
+        terminal.table(("fleet", "targets", "model", "release", "rolling out"), rows)
 
 
-@command()
-@click.argument("model")
-@click.option("--fleet", required=True)
-@sources_option
-@click.option("--kit", metavar="KIT.zip", help="Publish nothing, and save a kit for `lightdet-edge build` instead.")
-@click.option("--artifact", "artifacts", multiple=True, metavar="BUILT.zip", help="What a bench device built.")
-@click.option("--override", metavar="REASON", help="Publish even if the gate refuses. The reason is recorded.")
-@data_options
-def promote(terminal: Terminal, model: str, kit: str, artifacts: tuple[str], override: str, **options: Any) -> None:
-    """Build, measure and judge a model for each of a fleet's targets, and publish it if all pass.
+@command(fleet)
+@fleet_argument
+@click.argument("device", required=False)
+@click.option("--out", required=True, metavar="FILE", help="The device's file to write; with --csv, a folder.")
+@click.option("--csv", metavar="DEVICES.csv", help="Many at once, under the columns device, target and canary.")
+@click.option("--target", help="By default the device takes the best of the fleet's that it can run.")
+@click.option("--canary", is_flag=True, help="Put it in the first stage of every rollout.")
+@click.option("--replace", is_flag=True, help="Give an enrolled device a new file, which voids its old one.")
+def enroll(terminal: Terminal, name: str, device: str, out: str, csv: str, replace: bool, **options: Any) -> None:
+    """Add a device to a fleet, and write the file that its agent needs.
 
     \b
-    lightdet-platform promote parts/3 --fleet lab
+    lightdet-platform fleet enroll lab camera-1 --out camera-1.json
+    lightdet-platform fleet enroll lab --csv devices.csv --out device-files
     """
-    from lightdet.fleet.gate import Refused
-
-    if kit and (artifacts or override):
-        raise lightdet.InputError("--kit publishes nothing, so it takes no --artifact or --override.")
-    if kit:
-        if terminal.result(saved := lightdet.write_kit(model, kit, monitor=terminal, **options)):
-            terminal.say(
-                f"Saved {saved.kit}, for {', '.join(saved.targets)}. It holds the gate's images.",
-                f"Next, on a bench device: lightdet-edge build {saved.kit.name}",
-            )
-        return
-    try:
-        promoted = lightdet.promote(model, artifacts=artifacts, override=override, monitor=terminal, **options)
-    except Refused as refusal:
-        if terminal.result({"error": str(refusal), "gate": refusal.verdicts}):
-            _show_gate(terminal, refusal.verdicts)
-        raise
-    if terminal.result(promoted):
-        _show_gate(terminal, promoted.gate)
-        show_release(terminal, promoted)
+    if bool(device) == bool(csv) or (csv and any(options.values())):
+        raise lightdet.InputError("Give DEVICE, or else --csv, which has its own target and canary columns.")
+    if csv:
+        enrolled = lightdet.enroll_many(name, csv, out, replace=replace)
+    else:
+        enrolled = lightdet.enroll(name, device, out, replace=replace, **options)
+    if terminal.result(enrolled):
+        terminal.say(
+            f"Enrolled {device or f'{len(enrolled.files):,} devices'}. Each file holds its device's own key.",
+            f"Next, on the device: lightdet-edge sync --config {next(iter(enrolled.files.values()))} --dir models",
+        )
 
 
-def _show_gate(terminal: Terminal, verdicts: list[Verdict]) -> None:
-    from lightdet.fleet.gate import shown
+@command(fleet)
+@fleet_argument
+@click.argument("devices", nargs=-1, required=True, metavar="DEVICE...")
+def retire(terminal: Terminal, name: str, devices: tuple[str]) -> None:
+    """Take devices out of a fleet.
 
-    for verdict in verdicts:
-        floats = f", {verdict.float_layers} layers in float" * bool(verdict.float_layers)
-        speed = f", {verdict.p50_ms:.1f} ms" if verdict.p50_ms else ""
-        title = f"{verdict.target} in {verdict.precision}{floats}{speed}{' (simulated)' * verdict.simulated}"
-        if verdict.chosen:
-            words = {True: "ok", False: "FAILED", None: ""}
-            rows = [(f"  {c.check}", shown(c.value), c.limit, words[c.passed]) for c in verdict.checks]
-            terminal.table((title, "value", "limit", ""), rows)
-        else:
-            terminal.say(
-                f"{title}: passed over, {f'for its {verdict.failures[0].check}' if verdict.failures else 'as slower'}."
-            )
-    terminal.say()
+    \b
+    lightdet-platform fleet retire lab camera-1
+    """
+    lightdet.retire(name, *devices)
+    if terminal.result({"fleet": name, "retired": devices}):
+        terminal.say(
+            f"Retired {', '.join(devices)}. Revoke their S3 credentials too, or they can still fetch releases."
+        )
 
 
-def show_release(terminal: Terminal, promoted: Promoted) -> None:
-    rows = [
-        (a.target, a.precision, f"{a.size / 1e6:.1f} MB", "not yet verified" if a.ap is None else a.ap, a.uri)
-        for a in promoted.artifacts
-    ]
-    terminal.table(("target", "precision", "size", "AP", "artifact"), rows)
-    for artifact in promoted.artifacts:
-        if artifact.host is None:
-            terminal.say(
-                f"Each {artifact.target} device builds its own engine. To build and verify it once, see --kit."
-            )
-    if promoted.override:
-        terminal.say(f"The gate was overridden: {promoted.override}")
-    terminal.say(
-        f"{promoted.fleet} {'now' if promoted.job else 'already'} has release {promoted.release} of {promoted.model}."
-    )
+@command(fleet)
+@fleet_argument
+@click.option("--last", default=30, type=click.IntRange(1), show_default=True, help="How many changes to show.")
+def history(terminal: Terminal, name: str, last: int) -> None:
+    """Show who changed what, newest first.
+
+    \b
+    lightdet-platform fleet history lab --last 100
+    """
+    if terminal.result(changes := lightdet.fleet_history(name, last)):
+        rows = [(c.number, f"{c.time.astimezone():%Y-%m-%d %H:%M}", c.by, c.action, c.detail) for c in changes]
+        terminal.table(("", "time", "by", "change", ""), rows)
+
+
+@command(fleet)
+@fleet_argument
+def renew(terminal: Terminal, name: str) -> None:
+    """Sign a fleet's state again, so that it does not expire. Run it from cron, or keep `fleet watch` running.
+
+    \b
+    lightdet-platform fleet renew lab
+    """
+    if terminal.result(summary := lightdet.renew(name)):
+        terminal.say(f"The signatures of {name} now last until {summary.expires.astimezone():%Y-%m-%d %H:%M}.")
+
+
+@command(fleet)
+@fleet_argument
+@click.option("--root", is_flag=True, help="Replace the root key too.")
+@click.option("--root-key", metavar="FILE", help="The root key, if it is kept offline.")
+def rotate(terminal: Terminal, name: str, **options: Any) -> None:
+    """Replace a fleet's signing key. Devices follow by themselves.
+
+    \b
+    lightdet-platform fleet rotate lab --root-key /media/safe/root-1a2b3c4d.pem
+    """
+    if terminal.result(summary := lightdet.rotate_keys(name, **options)):
+        terminal.say(f"The new keys are in {summary.key_folder}. Back them up, and give them to the other operators.")

@@ -1,11 +1,10 @@
 """`lightdet-platform`."""
 
-import signal
-
 import click
 
 import lightdet
-from lightdet.cli import data, fleets, jobs, models, prediction, quickstart
+from lightdet.cli import data, jobs, models, prediction, promotion, quickstart, rollouts
+from lightdet_edge.console import stop_as_on_ctrl_c
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -28,15 +27,12 @@ for _command in (
     prediction.evaluate,
     models.models,
     models.ui,
-    fleets.fleet,
-    fleets.promote,
+    rollouts.fleet,
+    promotion.promote,
 ):
     cli.add_command(_command)
 
 
 def main() -> None:
-    # Being told to stop, or losing the terminal, cleans up as Ctrl-C does. Under nohup a hang-up stays ignored.
-    for stop in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(stop) != signal.SIG_IGN:
-            signal.signal(stop, signal.default_int_handler)
+    stop_as_on_ctrl_c()
     cli()

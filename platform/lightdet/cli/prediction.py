@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -11,8 +10,8 @@ import lightdet
 from lightdet.cli.common import command, data_options, sources_option
 
 if TYPE_CHECKING:
-    from lightdet.api.prediction import Prediction
     from lightdet.cli.terminal import Terminal
+    from lightdet_edge.sources import Prediction
 
 
 @command()
@@ -21,17 +20,18 @@ if TYPE_CHECKING:
 @click.option("--score", type=click.FloatRange(0, 1), help="The lowest score to keep. By default the model's own.")
 @click.option("--save", metavar="DIR", help="Draw the detections into this folder.")
 @click.option("--to", type=click.Choice(["coco", "yolo", "voc"]), help="Save labels for people to correct instead.")
+@click.option("--frames", type=click.IntRange(1), help="Stop each video or stream after this many.")
 def predict(terminal: Terminal, model: str, sources: tuple[str], **options: Any) -> None:
-    """Detect objects in image files and folders. MODEL is NAME, NAME/3, NAME@alias or an .onnx file.
+    """Detect objects in images, folders, videos and streams. MODEL is NAME, NAME/3, NAME@alias or an .onnx file.
 
     \b
     lightdet-platform predict parts photos --save pictures
+    lightdet-platform predict parts.onnx rtsp://camera.local/live --frames 100
     """
 
     def show(result: Prediction) -> None:
-        if terminal.result({"image": click.format_filename(result.image), "detections": result.detections.to_json()}):
-            counts = Counter(result.detections.labels).most_common()
-            terminal.say(f"{result.image}: {', '.join(f'{number} {label}' for label, number in counts) or 'nothing'}")
+        if terminal.result(result.to_json()):
+            terminal.say(str(result))
 
     lightdet.predict(model, *sources, each=show, **options)
     if options["save"]:

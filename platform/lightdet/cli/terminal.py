@@ -1,6 +1,5 @@
 """What a command shows: results on standard output, and progress on standard error."""
 
-import re
 import sys
 import time
 from collections.abc import Iterable, Sequence
@@ -11,16 +10,12 @@ import click
 from pydantic_core import to_json
 
 from lightdet.training.reporting import EpochRecord, Monitor, Progress
+from lightdet_edge.console import printable
 
 if TYPE_CHECKING:
     import rich.progress
 
 _PLAIN_LINE_SECONDS = 15
-
-
-def printable(text: object) -> str:
-    """Names come from users' files, and must not steer the terminal."""
-    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "\N{REPLACEMENT CHARACTER}", str(text))
 
 
 class Terminal(Monitor):

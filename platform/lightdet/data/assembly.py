@@ -11,9 +11,8 @@ from lightdet.data.duplicates import look_alike_groups
 from lightdet.data.findings import Finding, count
 from lightdet.data.holdout import hold_out
 from lightdet.data.reading import Reading
-from lightdet.spec.base import refuse
 from lightdet.spec.data import DataSpec
-from lightdet_edge.errors import suggestion
+from lightdet_edge.errors import refuse, suggestion
 
 
 def assemble(readings: Sequence[Reading], spec: DataSpec, *, make_val: bool) -> Dataset:

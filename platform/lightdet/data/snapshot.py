@@ -8,8 +8,7 @@ import numpy as np
 from lightdet.data.cache import read_unchanged
 from lightdet.data.dataset import About, Dataset, Split
 from lightdet.spec.settings import cache_folder
-from lightdet.store import Store
-from lightdet.store.base import blob_key
+from lightdet.store import Store, blob_key
 from lightdet_edge.files import write_atomically
 
 CALIBRATION_IMAGES = 128

@@ -14,6 +14,7 @@ from typing import BinaryIO
 from filelock import FileLock
 
 from lightdet.spec.settings import cache_folder
+from lightdet.store import open_store
 from lightdet_edge.errors import InputError
 from lightdet_edge.files import atomic_writer, write_atomically
 
@@ -39,15 +40,13 @@ def is_mirrored(path: Path) -> bool:
 
 
 def _mirror_s3(url: str) -> Path:
-    from lightdet.store.s3 import S3Store
-
     names_file = url.lower().endswith((".zip", *_DATASET_FILES))
     folder_url, _, name = url.rpartition("/") if names_file else (url.rstrip("/"), "", "")
-    store = S3Store(folder_url)
+    store = open_store(folder_url)
     is_zip = name.lower().endswith(".zip")
-    if not (versions := store.versions(name if is_zip else "")):
+    if not (versions := {key: listed.tag for key, listed in store.listing(name if is_zip else "").items()}):
         raise InputError(f"{url}: nothing is stored there.")
-    return _mirror(url if is_zip else folder_url, versions, store.download) / name
+    return _mirror(url if is_zip else folder_url, versions, lambda key, file: file.writelines(store.stream(key))) / name
 
 
 def _unpack(path: Path) -> Path:

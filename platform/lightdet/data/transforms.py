@@ -7,9 +7,8 @@ import albumentations as A
 import numpy as np
 
 from lightdet.data.objects import Objects
-from lightdet.spec.base import refuse
 from lightdet.spec.job import AugmentSpec, Transform
-from lightdet_edge.errors import InputError, suggestion
+from lightdet_edge.errors import InputError, refuse, suggestion
 from lightdet_edge.images import Pixels, size_of
 from lightdet_edge.preprocess import resized
 

@@ -7,8 +7,9 @@ from pydantic import BaseModel
 
 from lightdet.evaluation.metrics import Metrics, Tally
 from lightdet.spec.fleet import Policy
-from lightdet_edge.building import Build, Precision
+from lightdet_edge.building import Build
 from lightdet_edge.errors import GateRefusal
+from lightdet_edge.release import Precision
 
 
 class Check(BaseModel):

@@ -13,15 +13,21 @@ def fleet_alias(fleet: str) -> str:
     return f"fleet-{alias}" if re.fullmatch(r"latest|v\d+", alias, re.IGNORECASE) else alias
 
 
-def record_promotion(version: ModelVersion, fleet: str, release: str, report: dict[str, Any], standing: str) -> None:
-    """Keep the gate's report with the model's run, and point the fleet's alias at the `standing` model alone."""
-    alias, versions = fleet_alias(fleet), list_versions()
+def record_promotion(version: ModelVersion, fleet: str, release: str, report: dict[str, Any]) -> None:
+    """Keep the gate's report with the model's run."""
     with connected() as client:
-        client.log_dict(version.run_id, report, f"promotions/{alias}/{report['number']}-{release}.json")
-        client.set_model_version_tag(*version.model.split("/"), f"release.{alias}", release)
-        for other in versions:
-            name, number = other.model.split("/")
-            if other.model == standing:
+        client.log_dict(version.run_id, report, f"promotions/{fleet_alias(fleet)}/{release}.json")
+        client.set_model_version_tag(*version.model.split("/"), f"release.{fleet_alias(fleet)}", release)
+
+
+def point_alias(fleet: str, model: str | None) -> None:
+    """Leave the fleet's alias on `model` alone. One that a user put on a model that the fleet never had stays."""
+    alias = fleet_alias(fleet)
+    for version in list_versions():
+        name, number = version.model.split("/")
+        is_replaced = model is not None and name == model.partition("/")[0]
+        with connected() as client:
+            if version.model == model and alias not in version.aliases:
                 client.set_registered_model_alias(name, alias, number)
-            elif alias in other.aliases and name != standing.partition("/")[0] and alias in other.fleets:
+            elif alias in version.aliases and alias in version.fleets and not is_replaced:
                 client.delete_registered_model_alias(name, alias)

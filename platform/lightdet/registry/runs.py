@@ -5,14 +5,14 @@ import importlib.metadata
 import platform
 import re
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import lightdet_edge
 from lightdet.data.dataset import Dataset
 from lightdet.evaluation.metrics import Metrics
 from lightdet.registry.connection import artifact_root, connected
+from lightdet.spec.base import flat_settings
 from lightdet.spec.documents import yaml_text
 from lightdet.spec.job import JobSpec
 from lightdet.training.reporting import EpochRecord
@@ -45,7 +45,7 @@ def start_run(job: str, spec: JobSpec, dataset: Dataset) -> str:
                 client.restore_experiment(experiment.experiment_id)
             experiment_id = experiment.experiment_id
         run_id: str = client.create_run(experiment_id, tags=tags, run_name=job).info.run_id
-        client.log_batch(run_id, params=[Param(key, str(value)[:6000]) for key, value in _flat(settings)])
+        client.log_batch(run_id, params=[Param(key, str(value)[:6000]) for key, value in flat_settings(settings)])
         client.log_text(run_id, yaml_text(settings), "job.yaml")
     return run_id
 
@@ -94,14 +94,6 @@ def _metric_values(metrics: Metrics) -> dict[str, float]:
         if ap is not None:
             values[f"{key}_{position}" if key in values else key] = ap
     return values
-
-
-def _flat(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in settings.items():
-        if isinstance(value, Mapping) and key != "rename":
-            yield from _flat(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value
 
 
 def _code_hash() -> str:

@@ -13,8 +13,7 @@ from lightdet.registry.connection import connected, is_untouched, shown_uri
 from lightdet.spec.base import checked_name
 from lightdet.spec.model import Blueprint
 from lightdet.spec.settings import cache_folder
-from lightdet.store import Store, open_store
-from lightdet.store.base import blob_key
+from lightdet.store import Store, blob_key, open_store
 from lightdet.training.reporting import Outcome
 from lightdet_edge.errors import InputError, LightdetError, suggestion
 from lightdet_edge.files import write_atomically

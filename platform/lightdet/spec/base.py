@@ -1,12 +1,12 @@
 """What all schemas share: strict keys, names, and errors reported together."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from lightdet_edge.errors import InputError, suggestion
+from lightdet_edge.errors import suggestion
 
 
 class Section(BaseModel):
@@ -30,16 +30,12 @@ def _pair(value: Any) -> Any:
     return value
 
 
+Settings = Mapping[str, Any] | None
+"""Any keys of a job or fleet file, dotted or nested: `{"train.lr": 0.002}`."""
 Name = Annotated[str, AfterValidator(checked_name)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 AsPair = BeforeValidator(_pair)
 AsList = BeforeValidator(lambda value: value if isinstance(value, list | tuple | None) else [value])
-
-
-def refuse(what: str, problems: Sequence[str], shown: int = 50) -> InputError:
-    count = "a problem" if len(problems) == 1 else f"{len(problems):,} problems"
-    rest = [f"... and {len(problems) - shown:,} more."] if len(problems) > shown else []
-    return InputError("\n  ".join([f"{what} has {count}:", *problems[:shown], *rest]))
 
 
 def describe(error: ValidationError, schema: type[BaseModel]) -> list[str]:
@@ -93,3 +89,11 @@ def merged(base: Mapping[str, Any], top: Mapping[str, Any]) -> dict[str, Any]:
         both_sections = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
         result[key] = merged(result[key], value) if both_sections else value
     return result
+
+
+def flat_settings(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in settings.items():
+        if isinstance(value, Mapping) and key != "rename":
+            yield from flat_settings(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value

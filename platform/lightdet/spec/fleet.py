@@ -10,13 +10,16 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     ValidationError,
+    field_validator,
     model_validator,
 )
 
-from lightdet.spec.base import AsList, Fraction, Name, Section, describe, refuse
+from lightdet.spec.base import AsList, Fraction, Name, Section, describe
 from lightdet.spec.data import ClassName, DataSpec
 from lightdet.spec.documents import FilePath
+from lightdet.spec.job import Duration, seconds
 from lightdet.spec.loading import gather_settings
+from lightdet_edge.errors import refuse
 from lightdet_edge.stored import Stored
 
 RUNTIME_OF = {
@@ -73,6 +76,34 @@ class Policy(Section):
     """Whether the classes, and their order, must be those of the release now on the fleet."""
 
 
+class RolloutSpec(Section):
+    stages: Annotated[list[Annotated[float, Field(gt=0, le=100)]], AsList, Field(max_length=20)] = [5, 25, 100]
+    """Percentages of the devices, rising to 100."""
+    healthy_for: Duration = "30m"
+    """How long a device must have run the release before it counts as healthy."""
+    min_healthy: float = Field(0.9, gt=0, le=1)
+    """The share of a stage's devices that must be healthy for it to advance."""
+    max_failed: float = Field(0.1, ge=0, lt=1)
+    """The share of a stage's devices that may fail before it is rolled back."""
+    silent_after: Duration = "1h"
+    """The age at which a report no longer counts. Devices report four times as often."""
+    min_frames: int = Field(0, ge=0)
+    """Frames that a device's application must have run on the release."""
+    max_error_rate: Fraction = 0.05
+    """The share of the application's calls that may fail."""
+    max_slowdown: Annotated[float, Field(gt=1)] | None = 3
+    """How many times longer a frame may take than on the device's previous release."""
+    max_detection_change: Annotated[float, Field(gt=1)] | None = 10
+    """How many times more or fewer objects it may find in a frame than the previous release did."""
+
+    @field_validator("stages")
+    @classmethod
+    def _rising(cls, stages: list[float]) -> list[float]:
+        if stages != sorted(set(stages)) or stages[-1:] != [100]:
+            raise ValueError("give rising percentages that end with 100, as [5, 25, 100]")
+        return stages
+
+
 class FleetSpec(Section, Stored):
     name: Name
     targets: Annotated[
@@ -83,6 +114,9 @@ class FleetSpec(Section, Stored):
         Field(min_length=1, max_length=32),
     ] = [TargetSpec(kind="onnx-cpu")]
     policy: Policy = Policy()
+    rollout: RolloutSpec = RolloutSpec()
+    signatures_last: Duration = "30d"
+    """Devices take no update from signatures that are older. `fleet renew` and `fleet watch` renew them."""
     score: Fraction | None = None
     """The threshold that ships. By default the model's own."""
     class_scores: dict[ClassName, Fraction] = {}
@@ -90,6 +124,13 @@ class FleetSpec(Section, Stored):
     """The dataset that the gate scores on. By default each model's validation snapshot."""
     share_images: bool = False
     """Whether training images may go to devices as check inputs. By default those are drawn."""
+
+    @field_validator("signatures_last")
+    @classmethod
+    def _bounded(cls, life: str) -> str:
+        if seconds(life) > seconds("3650d"):
+            raise ValueError("give up to 3650d")
+        return life
 
 
 def fleet_spec(

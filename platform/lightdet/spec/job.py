@@ -25,6 +25,7 @@ def _duration(value: Any) -> str:
     return text
 
 
+Duration = Annotated[str, BeforeValidator(_duration)]
 Side = Annotated[int, Field(ge=32, le=4096)]
 
 
@@ -98,7 +99,7 @@ class JobSpec(Section):
     data: DataSpec
     preset: str = "lightdet-n"
     epochs: PositiveInt | None = None
-    time: Annotated[str, BeforeValidator(_duration)] | None = None
+    time: Duration | None = None
     """The wall-clock budget of the whole command, such as 10m."""
     size: Annotated[tuple[Side, Side], AsPair] | None = None
     """The input's width and height, as 320 or 320x192. By default the preset's, trimmed to the images' shape."""

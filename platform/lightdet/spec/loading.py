@@ -7,15 +7,15 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from lightdet.spec.base import describe, merged, refuse
+from lightdet.spec.base import describe, merged
 from lightdet.spec.data import DataSpec
 from lightdet.spec.documents import DocumentError, FilePath, read_yaml
 from lightdet.spec.job import JobSpec
 from lightdet.spec.model import Blueprint, ModelSpec
 from lightdet.spec.presets import PRESETS
-from lightdet_edge.errors import suggestion
+from lightdet_edge.errors import refuse, suggestion
 
-_SECTIONS = ("model", "train", "augment", "policy")
+_SECTIONS = ("model", "train", "augment", "policy", "rollout")
 _QAT_RECIPE = {
     "model": {"freeze": 0},
     "train": {"lr": 5e-4, "amp": False, "schedule": "cosine"},

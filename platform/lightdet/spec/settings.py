@@ -24,3 +24,8 @@ def store_location() -> str:
 
 def shared_tracking_uri() -> str | None:
     return os.environ.get("MLFLOW_TRACKING_URI") or None
+
+
+def keys_folder() -> Path:
+    """Where fleets' keys are kept."""
+    return Path(os.environ.get("LIGHTDET_KEYS") or home() / "keys").expanduser().resolve()

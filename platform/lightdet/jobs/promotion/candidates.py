@@ -20,11 +20,12 @@ from lightdet.spec.fleet import FleetSpec, TargetSpec
 from lightdet.spec.settings import cache_folder
 from lightdet.training.reporting import Monitor, Progress
 from lightdet_edge import __version__
-from lightdet_edge.building import Build, Order, Precision
+from lightdet_edge.building import Build, Order
 from lightdet_edge.card import ModelCard
 from lightdet_edge.checks import Checks
 from lightdet_edge.files import write_atomically
 from lightdet_edge.preprocess import resized
+from lightdet_edge.release import Precision
 from lightdet_edge.runtimes import RUNTIMES
 from lightdet_edge.runtimes.onnx_runtime import Session
 

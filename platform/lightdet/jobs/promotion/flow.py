@@ -2,32 +2,33 @@
 
 import hashlib
 import importlib.metadata
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from lightdet.data.dataset import Dataset
 from lightdet.data.snapshot import load_snapshot, load_training_list, save_training_list
-from lightdet.fleet import releases
+from lightdet.fleet import releases, rollouts
+from lightdet.fleet.fleets import Fleet, change_fleet
 from lightdet.fleet.gate import Refused, Verdict, judge
-from lightdet.fleet.releases import Promotion
+from lightdet.fleet.state import Entry
 from lightdet.jobs.promotion import hardware
 from lightdet.jobs.promotion.candidates import Candidates, default_precision
 from lightdet.jobs.promotion.exam import Exam
 from lightdet.jobs.records import BaseRecord, JobFolder, Owner
-from lightdet.registry.promotions import record_promotion
+from lightdet.registry.promotions import point_alias, record_promotion
 from lightdet.registry.versions import GRAPH, ModelVersion, fetch, read_lineage, snapshot_store
-from lightdet.spec.base import refuse
 from lightdet.spec.fleet import FleetSpec, TargetSpec
 from lightdet.store import Store
 from lightdet.training.reporting import Monitor, Progress
 from lightdet_edge.building import Build
 from lightdet_edge.bundles import write_bundle
 from lightdet_edge.card import ModelCard
-from lightdet_edge.errors import InputError, suggestion
+from lightdet_edge.errors import InputError, LightdetError, refuse, suggestion
+from lightdet_edge.release import File
 from lightdet_edge.runtimes import RUNTIMES
 
 
@@ -40,11 +41,16 @@ class Request:
     artifacts: Sequence[Path] = ()
     """Results from bench devices."""
     override: str | None = None
+    replace: bool = False
 
     @cached_property
     def digest(self) -> str:
         packages = [RUNTIMES[t.runtime].package for t in self.fleet.targets if hardware.is_built_here(t)]
-        parts = [self.version.model, self.version.files[GRAPH], self.fleet.model_dump_json(exclude={"data"})]
+        parts = [
+            self.version.model,
+            self.version.files[GRAPH],
+            self.fleet.model_dump_json(exclude={"data", "rollout", "signatures_last"}),
+        ]
         parts += [self.dataset.content_hash if self.dataset else "", *map(_installed_version, packages)]
         parts += [hashlib.sha256(path.read_bytes()).hexdigest() for path in self.artifacts]
         return hashlib.sha256("\n".join(parts).encode()).hexdigest()
@@ -58,6 +64,7 @@ class Promoter:
     def __init__(self, request: Request, store: Store, monitor: Monitor) -> None:
         self._request, self._fleet, self._store, self._monitor = request, request.fleet, store, monitor
         lineage, graph = read_lineage(request.version), fetch(request.version, GRAPH).read_bytes()
+        self._builds: dict[str, list[Build]] = {}
         self._card = _shipped_card(lineage.blueprint.card, request.fleet)
         holder = snapshot_store(lineage, store)
         self._trained_on = load_training_list(lineage.trained_on, holder)
@@ -80,39 +87,33 @@ class Promoter:
         write_bundle(path, builds, self._exam.split.digests, self._exam.split.files)
         return [target.name for target in targets]
 
-    def promote(self) -> Promotion:
-        request, store, builds = self._request, self._store, self._build_all()
-        while True:  # Should another promotion land first, this one is judged again, against it.
-            standing = releases.latest(self._fleet.name, store)
-            if standing and standing.request == request.digest:
-                return standing
-            current = releases.read_release(standing, store) if standing else None
-            gate, chosen = [], []
-            for target in self._fleet.targets:
-                own = builds[target.name]
-                verdicts = [judge(each, self._exam.evidence(each, current, store), self._fleet.policy) for each in own]
-                verdicts[best := _choose(target, verdicts)].chosen = True
-                gate += verdicts
-                chosen.append(own[best])
-            refused = any(verdict.chosen and verdict.failures for verdict in gate)
-            if refused and not request.override:
-                raise Refused(request.version.model, gate)
-            self._monitor.progress(Progress(activity="Publishing"))
-            trained_on = save_training_list(self._trained_on, store)
-            if entry := releases.publish(
-                self._fleet.name,
-                request.version.model,
-                trained_on,
-                chosen,
-                store,
-                after=standing,
-                request=request.digest,
-                gate=gate,
-                override=request.override if refused else None,
-            ):
-                return entry
+    def propose(self, base: Entry | None, engines: Mapping[str, File]) -> Entry:
+        """Judge the builds against the fleet's `base` release, and write their files. Signing is the caller's."""
+        request, store = self._request, self._store
+        self._builds = self._builds or self._build_all(partial(releases.published_engine, engines, store))
+        current, gate, chosen = releases.read_release(base, store) if base else None, [], []
+        for target in self._fleet.targets:
+            own = self._builds[target.name]
+            verdicts = [judge(each, self._exam.evidence(each, current, store), self._fleet.policy) for each in own]
+            verdicts[best := _choose(target, verdicts)].chosen = True
+            gate += verdicts
+            chosen.append(own[best])
+        refused = any(verdict.chosen and verdict.failures for verdict in gate)
+        if refused and not request.override:
+            raise Refused(request.version.model, gate)
+        self._monitor.progress(Progress(activity="Publishing"))
+        return releases.write_release(
+            self._fleet,
+            request.version.model,
+            save_training_list(self._trained_on, store),
+            chosen,
+            store,
+            request=request.digest,
+            gate=gate,
+            override=request.override if refused else None,
+        )
 
-    def _build_all(self) -> dict[str, list[Build]]:
+    def _build_all(self, published: Callable[[str], bytes | None]) -> dict[str, list[Build]]:
         builds, images, targets = {}, self._exam.split, self._fleet.targets
         for path in self._request.artifacts:
             own = hardware.from_bench(path, self._request.version.files[GRAPH], self._card, targets, images)
@@ -125,21 +126,50 @@ class Promoter:
                 if target.resource:
                     own = hardware.build_on_node(own, images, target.resource)
                 elif hardware.is_built_here(target):
-                    own = [hardware.build_here(each, images, self._store, own_hardware=target.here) for each in own]
+                    own = [hardware.build_here(each, self._exam, published, own_hardware=target.here) for each in own]
                 builds[target.name] = own
         return builds
 
 
-def promote_version(request: Request, store: Store, monitor: Monitor) -> tuple[Promotion, str | None]:
-    """The fleet's entry for the request, and the job that made it, unless it stood already."""
-    entry, job = releases.latest(request.fleet.name, store), None
-    if not entry or entry.request != request.digest:
+def promote_version(request: Request, store: Store, monitor: Monitor) -> tuple[Fleet, Entry, str | None]:
+    """The fleet, its entry for the request, and the job that made that, unless it stood already."""
+    fleet, job = Fleet(request.fleet.name, store), None
+    fleet.renew(if_due=True)
+    if not _stands(request, fleet):
+        rollouts.check_start(fleet.state, replace=request.replace)
         with _job(request, store) as job:
-            entry = Promoter(request, store, monitor).promote()
+            promoter, engines = Promoter(request, store, monitor), _signed_engines(store)
+            while not _stands(request, fleet):  # Should another promotion land first, this one is judged against it.
+                start = partial(_start, request, fleet.state.base, promoter.propose(fleet.state.base, engines))
+                fleet, _ = change_fleet(fleet.name, store, "promote", start)
     # Also when nothing changed: the promotion that published may have been killed before this.
-    standing = releases.latest(request.fleet.name, store) or entry
-    record_promotion(request.version, entry.fleet, entry.release, entry.model_dump(mode="json"), standing.model)
-    return entry, job
+    entry = fleet.state.newest
+    assert entry
+    report = releases.read_promotion(entry, store).model_dump(mode="json")
+    record_promotion(request.version, fleet.name, entry.release, report)
+    point_alias(fleet.name, entry.model)
+    return fleet, entry, job
+
+
+def _stands(request: Request, fleet: Fleet) -> bool:
+    return bool(fleet.state.newest and fleet.state.newest.request == request.digest)
+
+
+def _start(request: Request, judged_against: Entry | None, entry: Entry, fleet: Fleet) -> str | None:
+    if _stands(request, fleet) or fleet.state.base != judged_against:
+        return None
+    started = rollouts.start(fleet.state, fleet.devices_with_targets(), entry, replace=request.replace)
+    return f"{started} Override given: {request.override}" if request.override else started
+
+
+def _signed_engines(store: Store) -> dict[str, File]:
+    """Of verified fleets only: an engine that anyone could have put in the store must never be signed."""
+    engines: dict[str, File] = {}
+    for name in store.children("fleets"):
+        with suppress(LightdetError):  # Another fleet's damage must not stop this one.
+            if (fleet := Fleet(name, store)).repository.verified:
+                engines |= {key: file for entry in fleet.state.releases.values() for key, file in entry.engines.items()}
+    return engines
 
 
 @contextmanager

@@ -2,23 +2,22 @@
 
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
 from lightdet.data.dataset import Split
-from lightdet.fleet.releases import published_engine
+from lightdet.jobs.promotion.exam import Exam
 from lightdet.spec.fleet import TargetSpec
 from lightdet.spec.settings import cache_folder
-from lightdet.store import Store
-from lightdet_edge.building import Build, Host, compile_here, try_here
+from lightdet_edge.building import Build, compile_here, try_here
 from lightdet_edge.bundles import build_kit_bytes, read_bundle, write_bundle
 from lightdet_edge.card import ModelCard
 from lightdet_edge.errors import InputError, LightdetError
-from lightdet_edge.files import write_atomically
 from lightdet_edge.runtimes import RUNTIMES
 
 _WAYS_ON = "Or remove `resource` from the target, and use `promote --kit` with a bench device."
@@ -29,15 +28,12 @@ def is_built_here(target: TargetSpec) -> bool:
     return target.here or (not target.resource and target.runtime != "tensorrt")
 
 
-def build_here(build: Build, images: Split, store: Store, *, own_hardware: bool) -> Build:
-    cache = cache_folder("engines")
-    with FileLock(cache / "lock"):
-        if RUNTIMES[build.order.runtime].needs_engine:
-            key = build.key(Host.here(build.order.runtime))
-            if not (path := cache / f"{key}.engine").exists() and (engine := published_engine(key, store)):
-                write_atomically(path, engine)
-        build = compile_here(build, cache)
-    return try_here(build, images.files, own_hardware=own_hardware)
+def build_here(build: Build, exam: Exam, published: Callable[[str], bytes | None], *, own_hardware: bool) -> Build:
+    with FileLock((cache := cache_folder("engines")) / "lock"):
+        build = compile_here(build, cache, published)
+    if not build.engine:  # The exam may have run this very graph already.
+        build = replace(build, detections=exam.detections(build.graph, build.order.runtime))
+    return try_here(build, exam.split.files, own_hardware=own_hardware)
 
 
 @contextmanager
@@ -99,6 +95,7 @@ def from_bench(
             "other thresholds": order.card != card,
             "other images": digests != images.digests,
             "another target": not target or target.precision not in ("auto", order.precision),
+            "other options": target and (target.batch, target.workspace_mb) != (order.batch, order.workspace_mb),
         }
         if cause := next((what for what, differs in differences.items() if differs), None):
             raise InputError(f"{path} was built for {cause}. Make a new kit, with the same flags as this command.")
