@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: install tools demo test test-slow gpu-check lint format constraints
+.PHONY: install tools demo test test-slow test-stack gpu-check lint format constraints
 
 install: $(READY)
 
@@ -19,7 +19,7 @@ demo: $(READY)
 	$(BIN)/lightdet-platform demo
 
 test: $(READY)
-	$(BIN)/pytest -m 'not slow'
+	$(BIN)/pytest -m 'not slow and not stack'
 
 # Real servers and the oldest Python that devices may have, from conda-forge. Tests that need them skip without.
 tools: .tools/.ready
@@ -31,6 +31,9 @@ tools: .tools/.ready
 test-slow: $(READY)
 	$(BIN)/pytest -m slow tests/models -n 2
 	$(BIN)/pytest -m slow --ignore tests/models
+
+test-stack: $(READY) tools
+	$(BIN)/pytest -m stack
 
 # Its own small environment, which also sees the system's torch and TensorRT, as on a Jetson.
 .venv-gpu/.ready: bench/gpu-check.txt

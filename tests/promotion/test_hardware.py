@@ -19,17 +19,6 @@ from support.releases import fleet, variant, whole_release
 
 ROOT = Path(__file__).parents[2]
 LENIENT = {"max_ap_lost": 0.9, "max_class_ap_lost": None}
-NODE = """
-import functools, json, os, pathlib, sys
-os.environ |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_AUTH_MODE": "token"}
-import ray
-from lightdet.jobs.embedded_ray import start_ray
-ray.init = functools.partial(ray.init, resources={"bench": 1})
-start_ray(pathlib.Path(sys.argv[1]), 1)
-shared = {key: value for key, value in os.environ.items() if key.startswith("RAY_")}
-print(json.dumps(shared | {"RAY_ADDRESS": ray.get_runtime_context().gcs_address}), flush=True)
-sys.stdin.read()
-"""
 
 
 def on_bench(*arguments, status=0):
@@ -77,23 +66,6 @@ def test_a_bench_device_with_no_gpu_says_so(store, tmp_path):
 def test_a_resource_needs_a_cluster(store):
     fleet({"kind": "tensorrt", "resource": "orin"})
     assert "needs RAY_ADDRESS" in run("promote", "shapes", "--fleet", "lab", status=2).stderr
-
-
-@pytest.mark.slow
-def test_the_build_runs_on_the_node_that_has_the_resource(store):
-    for resource in ("bench", "absent"):
-        fleet({"kind": "onnx-cpu", "resource": resource, "precision": "fp32"}, name=resource)
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with (
-        tempfile.TemporaryDirectory(dir="/tmp") as scratch,
-        own_session([sys.executable, "-c", NODE, scratch], **pipes) as node,
-    ):
-        cluster = json.loads(node.stdout.readline())
-        found, absent = (start("promote", "shapes", "--fleet", name, **cluster) for name in ("bench", "absent"))
-        messages = found.communicate(timeout=300)[1], absent.communicate(timeout=300)[1]
-    assert (found.returncode, absent.returncode) == (0, 2), messages
-    assert whole_release(store, "bench").artifacts[0].p95_ms > 0
-    assert "No live node of the Ray cluster has the resource 'absent'" in messages[1]
 
 
 @pytest.mark.slow

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -55,3 +56,23 @@ def processes_of(home):
         for process in found
         if (process.info["environ"] or {}).get("LIGHTDET_HOME") == str(home) and process.info["status"] != "zombie"
     ]
+
+
+def finished(process, status=0, seconds=400):
+    """A started command's JSON answer, and its messages."""
+    output, messages = process.communicate(timeout=seconds)
+    assert (process.returncode, "Traceback" in messages) == (status, False), messages
+    return json.loads(output), messages
+
+
+def as_flags(settings):
+    return [word for key, value in settings.items() for word in ("--set", f"{key}={value}")]
+
+
+def running(home, part):
+    """The processes of a home folder whose command has `part` in it."""
+    found = []
+    for process in processes_of(home):
+        with suppress(psutil.Error):
+            found += [process] * (part in " ".join(process.cmdline()))
+    return found

@@ -51,10 +51,10 @@ def variant(graph=None, *, classes=None, trained_on=None):
 
 
 def whole_release(store, name="lab"):
-    """The release that stands in a folder store, with every file checked; or None."""
+    """The release that stands in a store, with every file checked; or None."""
     if not (entry := Fleet(name, open_store(str(store))).state.newest):
         return None
     release = read_release(entry, open_store(str(store)))
     for file in (file for artifact in release.artifacts for file in (artifact, artifact.graph, artifact.checks)):
-        assert hashlib.sha256((store / file.key).read_bytes()).hexdigest() == file.sha256
+        assert hashlib.sha256(open_store(str(store)).get(file.key)).hexdigest() == file.sha256
     return release

@@ -14,6 +14,12 @@ from botocore.exceptions import BotoCoreError, ClientError
 from support.commands import wait_for
 
 ROOT = Path(__file__).parents[2]
+STS = {
+    "tokenDuration": "1h",
+    "maxSessionLength": "1h",
+    "issuer": "test",
+    "signingKey": "dGVzdHRlc3R0ZXN0dGVzdHRlc3R0ZXN0dGVzdHRlc3Q=",
+}
 
 
 def tool(name):
@@ -58,12 +64,15 @@ def seaweedfs(folder, users=()):
     identities += [
         {"name": name, "policyNames": [name], "credentials": [{"accessKey": name, "secretKey": name}]} for name in users
     ]
-    policies = [{"name": name, "content": text} for name, text in dict(users).items()]
-    (config := Path(folder, "identities.json")).write_text(json.dumps({"identities": identities, "policies": policies}))
+    policies = [{"name": name, "document": json.loads(text)} for name, text in dict(users).items()]
+    (rules := Path(folder, "iam.json")).write_text(
+        json.dumps({"policy": {"defaultEffect": "Deny"}, "policies": policies, "sts": STS})
+    )
+    (config := Path(folder, "identities.json")).write_text(json.dumps({"identities": identities}))
     (port,) = free_ports(1)
     command = [tool("weed"), "server", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", *weed_ports(port)]
     command += ["-master.telemetry=false", "-master.peers=none", "-master.volumeSizeLimitMB=64", "-volume.max=100"]
-    command += ["-s3", "-s3.port.iceberg=0", f"-s3.config={config}"]
+    command += ["-s3", "-s3.port.iceberg=0", f"-s3.config={config}", *[f"-s3.iam.config={rules}"] * bool(users)]
     with Path(folder, "log").open("wb") as log, subprocess.Popen(command, stdout=log, stderr=log, cwd=folder) as server:
         try:
             wait_for(lambda: first_put(f"http://127.0.0.1:{port}", "team"), 90)

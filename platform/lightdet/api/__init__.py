@@ -17,11 +17,13 @@ if TYPE_CHECKING:
     from lightdet.api.fleets import retire as retire
     from lightdet.api.fleets import rotate_keys as rotate_keys
     from lightdet.api.fleets import update_fleet as update_fleet
+    from lightdet.api.jobs import cancel as cancel
+    from lightdet.api.jobs import doctor as doctor
+    from lightdet.api.jobs import follow_job as follow_job
     from lightdet.api.jobs import job_log as job_log
     from lightdet.api.jobs import job_status as job_status
     from lightdet.api.jobs import list_jobs as list_jobs
-    from lightdet.api.jobs import resume as resume
-    from lightdet.api.jobs import submit as submit
+    from lightdet.api.jobs import prune as prune
     from lightdet.api.models import export_model as export_model
     from lightdet.api.models import list_models as list_models
     from lightdet.api.models import list_presets as list_presets
@@ -37,6 +39,9 @@ if TYPE_CHECKING:
     from lightdet.api.rollouts import fleet_status as fleet_status
     from lightdet.api.rollouts import rollback as rollback
     from lightdet.api.rollouts import watch as watch
+    from lightdet.api.training import resume as resume
+    from lightdet.api.training import submit as submit
+    from lightdet.api.training import tune as tune
     from lightdet.training.reporting import Monitor as Monitor
 
 _MODULES = {
@@ -52,12 +57,13 @@ _MODULES = {
         "rotate_keys",
         "update_fleet",
     ),
-    "api.jobs": ("job_log", "job_status", "list_jobs", "resume", "submit"),
+    "api.jobs": ("cancel", "doctor", "follow_job", "job_log", "job_status", "list_jobs", "prune"),
     "api.models": ("export_model", "list_models", "list_presets", "serve_ui", "show_model"),
     "api.prediction": ("evaluate", "evaluate_results", "predict"),
     "api.promotion": ("promote", "write_kit"),
     "api.quickstart": ("demo",),
     "api.rollouts": ("advance", "fleet_status", "rollback", "watch"),
+    "api.training": ("resume", "submit", "tune"),
     "training.reporting": ("Monitor",),
 }
 NAMES = frozenset(name for names in _MODULES.values() for name in names)

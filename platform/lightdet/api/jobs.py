@@ -1,32 +1,19 @@
-"""Training jobs."""
+"""Jobs of every kind, wherever they run."""
 
 import time as clock
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
 
 from pydantic import BaseModel
 
-from lightdet.api.arguments import Data, job_settings
-from lightdet.evaluation.metrics import Metrics
-from lightdet.jobs.launching import check_services, create_job, log_file, reopen_job, run_job
-from lightdet.jobs.planning import load_spec, plan_job
-from lightdet.jobs.records import BaseRecord, JobFolder, Status
-from lightdet.spec.base import Settings
-from lightdet.spec.documents import FilePath
+from lightdet.jobs import pruning
+from lightdet.jobs.pruning import Pruned
+from lightdet.jobs.records import ACTIVE, JobFolder, Status
+from lightdet.spec.job import checked_duration, seconds
 from lightdet.store import open_store
-from lightdet.training.reporting import Monitor
+from lightdet_edge.agent.doctor import Diagnosis
 from lightdet_edge.errors import InputError
-
-
-class Trained(BaseModel):
-    job: str
-    model: str
-    metrics: Metrics
-    """Of the best epoch, on val."""
-    best_epoch: int
-    epochs: int
-    steps: int
-    first_step_seconds: float
-    run_id: str
 
 
 class JobSummary(BaseModel):
@@ -40,77 +27,67 @@ class JobSummary(BaseModel):
     error: str | None
 
 
-def submit(
-    file: FilePath | None = None,
-    *,
-    data: Data | None = None,
-    name: str | None = None,
-    preset: str | None = None,
-    epochs: int | None = None,
-    time: str | timedelta | None = None,
-    size: int | str | tuple[int, int] | None = None,
-    workers: int | None = None,
-    seed: int | None = None,
-    init: str | None = None,
-    settings: Settings = None,
-    monitor: Monitor | None = None,
-    launched: float | None = None,
-) -> Trained:
-    """Train a detector and register its best epoch. Arguments override `settings`, which override the job `file`.
-
-    Args:
-        launched: when the `time` budget began, on the wall clock; by default now.
-    """
-    launched, monitor = launched or clock.time(), monitor or Monitor()
-    named = {"data": data, "name": name, "preset": preset, "epochs": epochs, "time": time, "size": size}
-    spec, parent = load_spec(job_settings(file, settings, **named, workers=workers, seed=seed, init=init))
-    check_services()
-    folder = create_job(spec, *plan_job(spec, parent, monitor), launched)
-    monitor.note(f"Job {folder.job}")
-    run_job(folder, monitor)
-    return _trained(folder)
-
-
-def resume(job: str, *, monitor: Monitor | None = None, launched: float | None = None) -> Trained:
-    """Go on from a stopped job's last checkpoint, in the same MLflow run."""
-    launched, monitor = launched or clock.time(), monitor or Monitor()
-    folder = JobFolder.find(open_store(), job)
-    if folder.record_as(BaseRecord).kind == "promote":
-        raise InputError(f"{job} is a promotion. Run `promote` again: what it built is not built twice.")
-    if folder.record().status != "succeeded":
-        check_services()
-        reopen_job(folder, launched, monitor)
-        run_job(folder, monitor)
-    return _trained(folder)
+def summary_of(folder: JobFolder) -> JobSummary:
+    return JobSummary(**dict(folder.current()), epoch=folder.saved_epoch())
 
 
 def list_jobs() -> list[JobSummary]:
     """Newest first."""
-    store = open_store()
-    folders = [JobFolder(store, job) for job in store.children("jobs")]
-    summaries = [_summary(folder) for folder in folders if store.exists(folder.key("job.json"))]
+    with ThreadPoolExecutor(16) as pool:
+        summaries = pool.map(summary_of, JobFolder.every(open_store()))
     return sorted(summaries, key=lambda summary: summary.created, reverse=True)
 
 
 def job_status(job: str) -> JobSummary:
-    return _summary(JobFolder.find(open_store(), job))
+    return summary_of(JobFolder.find(open_store(), job))
 
 
 def job_log(job: str) -> str:
-    """Everything that the driver, Ray and the workers printed."""
-    folder = JobFolder.find(open_store(), job)
-    if (record := folder.record_as(BaseRecord)).kind == "promote":
-        return record.error or f"The promotion of {record.model}: {record.status}."
-    if not log_file(job).exists():
-        raise InputError(f"The log of {job} is on {record.owner.host}, where it ran.")
-    return log_file(job).read_text(errors="replace")
+    """What the driver, Ray and the workers printed: the last 2 MB of each attempt, at most ten seconds behind."""
+    return _log(JobFolder.find(open_store(), job))
 
 
-def _summary(folder: JobFolder) -> JobSummary:
-    return JobSummary(**dict(folder.record_as(BaseRecord)), epoch=folder.saved_epoch())
+def follow_job(job: str) -> Iterator[str]:
+    """The log, a piece at a time, until the job ends."""
+    folder, shown = JobFolder.find(open_store(), job), ""
+    while True:
+        is_active, log = folder.current().status in ACTIVE, _log(folder)
+        if log != shown:  # The start of a long log is dropped, so its last words are sought.
+            yield log[len(shown) :] if log.startswith(shown) else log.rpartition(shown[-1000:])[2]
+        if not is_active:
+            return
+        shown = log
+        clock.sleep(2)
 
 
-def _trained(folder: JobFolder) -> Trained:
-    outcome = folder.outcome()
-    assert outcome
-    return Trained(**folder.record().model_dump(include={"job", "model", "run_id"}), **dict(outcome))
+def _log(folder: JobFolder) -> str:
+    parts = [
+        folder.store.get(folder.key(f"logs/{name}")).decode() for name in folder.store.children(folder.key("logs"))
+    ]
+    record = folder.current()
+    ending = "" if record.status in ACTIVE else f"{record.job}: {record.status}. {record.error or ''}".strip()
+    return "".join(parts) + ending
+
+
+def cancel(job: str) -> JobSummary:
+    """Stop a job, from any machine. Its last checkpoint stays."""
+    from lightdet.jobs.launching import cancel_job
+
+    cancel_job(folder := JobFolder.find(open_store(), job))
+    return summary_of(folder)
+
+
+def prune(older_than: str | timedelta = "14d", *, dry_run: bool = False) -> Pruned:
+    """Delete finished jobs' checkpoints; and stopped jobs' checkpoints, uploads and caches that are this old."""
+    try:
+        age = 0 if older_than in ("0", "0s", timedelta()) else seconds(checked_duration(older_than))
+    except ValueError as error:
+        raise InputError(f"--older-than: {error}.") from None
+    return pruning.prune(open_store(), age, dry_run=dry_run)
+
+
+def doctor() -> list[Diagnosis]:
+    """Try each service, the credentials, the GPU and the runtimes."""
+    from lightdet.jobs.doctor import examine
+
+    return list(examine())

@@ -14,15 +14,14 @@ from lightdet.fleet.gate import Verdict
 from lightdet.spec.base import Settings
 from lightdet.spec.documents import FilePath
 from lightdet.spec.fleet import FleetSpec
+from lightdet.spec.settings import ray_address
 from lightdet.store import open_store
 from lightdet.training.reporting import Monitor
 from lightdet_edge.errors import InputError
-from lightdet_edge.extras import require
 from lightdet_edge.release import Artifact
-from lightdet_edge.runtimes import RUNTIMES
 
 if TYPE_CHECKING:
-    from lightdet.jobs.promotion.flow import Request
+    from lightdet.jobs.promotion.building import Request
 
 
 class PublishedArtifact(Artifact):
@@ -71,6 +70,7 @@ def promote(
     Raises:
         GateRefusal: with every check in its `verdicts`.
     """
+    from lightdet.jobs.promotion import hardware
     from lightdet.jobs.promotion.flow import promote_version
 
     if override is not None and not override.strip():
@@ -79,6 +79,10 @@ def promote(
     (found := Fleet(fleet, store)).repository.signer()
     if found.devices and not {"/", "@"} & set(model):
         raise InputError(f"{fleet} has devices, so name the very version: {model}/3 or {model}@alias.")
+    for target in found.state.settings.targets:
+        hardware.check_route(target)
+    if not ray_address():
+        hardware.require_compilers(found.state.settings.targets)
     request = _request(model, found.state.settings, data, settings, monitor, artifacts, override, replace)
     found, entry, job = promote_version(request, store, monitor)
     return Promoted(
@@ -103,7 +107,7 @@ def write_kit(
     monitor: Monitor | None = None,
 ) -> Kit:
     """Save what `lightdet-edge build` needs on a bench device: prepared graphs, and the gate's images."""
-    from lightdet.jobs.promotion.flow import Promoter
+    from lightdet.jobs.promotion.building import Promoter
 
     if (path := Path(out)).suffix.lower() != ".zip":
         raise InputError(f"{out}: give a file name that ends in .zip.")
@@ -122,13 +126,9 @@ def _request(
     override: str | None = None,
     replace: bool = False,
 ) -> "Request":
-    from lightdet.jobs.promotion.flow import Request
-    from lightdet.jobs.promotion.hardware import is_built_here
+    from lightdet.jobs.promotion.building import Request
     from lightdet.registry.versions import find_version
 
-    for target in fleet.targets:
-        if is_built_here(target) or not RUNTIMES[target.runtime].needs_engine:
-            require(RUNTIMES[target.runtime].package)
     if absent := [file for file in artifacts if not Path(file).is_file()]:
         raise InputError(f"{absent[0]}: no such file.")
     version, images = find_version(model), None

@@ -6,8 +6,8 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from lightdet.api.fleets import create_fleet, enroll
-from lightdet.api.jobs import Trained, submit
 from lightdet.api.promotion import Promoted, promote
+from lightdet.api.training import Trained, submit
 from lightdet.data.shapes import draw_dataset
 from lightdet.reports.drawing import draw_detections, save_picture, sheet
 from lightdet.spec.documents import FilePath

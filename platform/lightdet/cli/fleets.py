@@ -44,7 +44,9 @@ def create(terminal: Terminal, name: str, pairs: tuple[str], **options: Any) -> 
     if terminal.result(summary := lightdet.create_fleet(name, settings=parse_settings(pairs), **options)):
         terminal.say(
             f"Created {name}, for {', '.join(summary.targets)}.",
-            f"Its keys are in {summary.key_folder}. Back them up." if summary.key_folder else "Its keys are on another machine.",
+            f"Its keys are in {summary.key_folder}. Back them up."
+            if summary.key_folder
+            else "Its keys are on another machine.",
             f"Next: lightdet-platform promote MODEL --fleet {name}",
         )
 

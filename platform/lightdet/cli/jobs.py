@@ -1,56 +1,23 @@
-"""`submit` and `jobs`."""
+"""`jobs`, `prune` and `doctor`."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
 import lightdet
-from lightdet.cli.common import LAUNCHED, command, data_options, preset_option, size_option, sources_option
+from lightdet.cli.common import LAUNCHED, command
+from lightdet.cli.training import detach_option, show_result
 
 if TYPE_CHECKING:
-    from lightdet.api.jobs import JobSummary, Trained
+    from lightdet.api.jobs import JobSummary
     from lightdet.cli.terminal import Terminal
-
-
-@command()
-@click.argument("file", required=False, metavar="[JOB.yaml]")
-@sources_option
-@click.option("--name", help="The name to register the model under.")
-@preset_option
-@click.option("--epochs", metavar="N", help="Train for this many epochs. Such a run repeats exactly on CPUs.")
-@click.option("--time", metavar="10m", help="Or fit the whole command into this long.")
-@size_option
-@click.option("--workers", metavar="N", help="DDP workers. By default one for each GPU, or for every four cores.")
-@click.option("--seed", metavar="N", help="Decides the starting weights, the data order and the augmentation.")
-@click.option("--init", metavar="MODEL", help="Fine-tune a registered model.")
-@data_options
-def submit(terminal: Terminal, file: str | None, data: tuple[str], **options: Any) -> None:
-    """Train a detector and register its best epoch.
-
-    \b
-    lightdet-platform submit --data my-dataset --name parts --time 10m
-    lightdet-platform submit job.yaml --set train.lr=0.002
-    """
-    show_trained(terminal, lightdet.submit(file, data=data or None, monitor=terminal, launched=LAUNCHED, **options))
-
-
-def show_trained(terminal: Terminal, trained: Trained) -> None:
-    if terminal.result(trained):
-        metrics = trained.metrics
-        masks = "" if metrics.mask_ap is None else f", mask AP {metrics.mask_ap:.3f}"
-        terminal.say(
-            f"Registered {trained.model}: AP {metrics.ap:.3f}, AP50 {metrics.ap50:.3f}{masks} on val, "
-            f"from epoch {trained.best_epoch} of {trained.epochs}.",
-            f"Next: lightdet-platform predict {trained.model} IMAGES --save pictures",
-            f"  or: lightdet-platform promote {trained.model} --fleet FLEET",
-        )
 
 
 @click.group()
 def jobs() -> None:
-    """List, inspect and resume jobs."""
+    """List, inspect, cancel and resume jobs, wherever they run."""
 
 
 def _table(terminal: Terminal, summaries: list[JobSummary]) -> None:
@@ -60,7 +27,11 @@ def _table(terminal: Terminal, summaries: list[JobSummary]) -> None:
 
 @command(jobs, "list")
 def list_(terminal: Terminal) -> None:
-    """List jobs, newest first."""
+    """List jobs, newest first.
+
+    \b
+    lightdet-platform jobs list
+    """
     if terminal.result(summaries := lightdet.list_jobs()):
         _table(terminal, summaries)
 
@@ -68,7 +39,11 @@ def list_(terminal: Terminal) -> None:
 @command(jobs)
 @click.argument("job")
 def status(terminal: Terminal, job: str) -> None:
-    """Show one job, and why it failed if it did."""
+    """Show one job, and why it failed if it did.
+
+    \b
+    lightdet-platform jobs status parts-20270104-120000-1a2b
+    """
     if terminal.result(summary := lightdet.job_status(job)):
         _table(terminal, [summary])
         if summary.error:
@@ -77,15 +52,68 @@ def status(terminal: Terminal, job: str) -> None:
 
 @command(jobs)
 @click.argument("job")
-def logs(terminal: Terminal, job: str) -> None:
-    """Print what Ray and the workers printed."""
-    log = click.unstyle(lightdet.job_log(job))
-    if terminal.result({"job": job, "log": log}):
-        terminal.say(log.expandtabs())
+@click.option("--follow", "-f", is_flag=True, help="Go on printing until the job ends.")
+def logs(terminal: Terminal, job: str, follow: bool) -> None:
+    """Print what the driver, Ray and the workers printed.
+
+    \b
+    lightdet-platform jobs logs parts-20270104-120000-1a2b --follow
+    """
+    for log in map(click.unstyle, lightdet.follow_job(job) if follow else [lightdet.job_log(job)]):
+        if terminal.result({"job": job, "log": log}):
+            terminal.say(log.expandtabs().removesuffix("\n"))
 
 
 @command(jobs)
 @click.argument("job")
-def resume(terminal: Terminal, job: str) -> None:
-    """Go on from a stopped job's last checkpoint."""
-    show_trained(terminal, lightdet.resume(job, monitor=terminal, launched=LAUNCHED))
+def cancel(terminal: Terminal, job: str) -> None:
+    """Stop a job. Its last checkpoint stays.
+
+    \b
+    lightdet-platform jobs cancel parts-20270104-120000-1a2b
+    """
+    if terminal.result(summary := lightdet.cancel(job)):
+        _table(terminal, [summary])
+
+
+@command(jobs)
+@click.argument("job")
+@detach_option
+def resume(terminal: Terminal, job: str, detach: bool) -> None:
+    """Go on from a stopped job's last checkpoint or trial. For a finished job, show its result.
+
+    \b
+    lightdet-platform jobs resume parts-20270104-120000-1a2b
+    """
+    show_result(terminal, lightdet.resume(job, detach=detach, monitor=terminal, launched=LAUNCHED))
+
+
+@command()
+@click.option("--older-than", default="14d", show_default=True, help="For stopped jobs, uploads and caches.")
+@click.option("--dry-run", is_flag=True, help="Only say how much it would free.")
+def prune(terminal: Terminal, older_than: str, dry_run: bool) -> None:
+    """Delete old checkpoints, uploads and caches. Models and releases lose nothing.
+
+    \b
+    lightdet-platform prune --older-than 7d --dry-run
+    """
+    if terminal.result(pruned := lightdet.prune(older_than, dry_run=dry_run)):
+        sizes = ", ".join(
+            f"{getattr(pruned, name) / 1e6:,.0f} MB of {name}" for name in ("checkpoints", "uploads", "caches")
+        )
+        terminal.say(f"{'Would free' if dry_run else 'Freed'} {sizes}.")
+        if pruned.kept_caches:
+            terminal.say("A job is running on this machine, so the caches stay.")
+
+
+@command()
+def doctor(terminal: Terminal) -> None:
+    """Check each service, the credentials, the GPU and the runtimes.
+
+    \b
+    lightdet-platform doctor
+    """
+    if terminal.result(found := lightdet.doctor()):
+        terminal.say(*map(str, found))
+    if failed := [each.part for each in found if each.ok is False]:
+        raise lightdet.LightdetError(f"This needs mending: {', '.join(failed)}.")

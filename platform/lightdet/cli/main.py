@@ -3,7 +3,7 @@
 import click
 
 import lightdet
-from lightdet.cli import data, jobs, models, prediction, promotion, quickstart, rollouts
+from lightdet.cli import data, jobs, models, prediction, promotion, quickstart, rollouts, training
 from lightdet_edge.console import stop_as_on_ctrl_c
 
 
@@ -20,7 +20,10 @@ def cli() -> None:
 
 for _command in (
     quickstart.demo,
-    jobs.submit,
+    training.submit,
+    training.tune,
+    jobs.prune,
+    jobs.doctor,
     jobs.jobs,
     data.data,
     prediction.predict,

@@ -2,14 +2,14 @@
 
 import sys
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 import click
 from pydantic_core import to_json
 
-from lightdet.training.reporting import EpochRecord, Monitor, Progress
+from lightdet.training.reporting import EpochRecord, Monitor, Progress, Trial
 from lightdet_edge.console import printable
 
 if TYPE_CHECKING:
@@ -25,6 +25,8 @@ class Terminal(Monitor):
         self.as_json = as_json
         self._live = sys.stderr.isatty()
         self._bar: rich.progress.Progress | None = None
+        self._board: list[str] = []
+        self._ended: set[int] = set()
         self._ap = self._left = ""
         self._printed_at, self._answered = time.time(), False
 
@@ -40,13 +42,8 @@ class Terminal(Monitor):
         click.echo(printable("\n".join(lines)))
 
     def table(self, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-        from rich.cells import cell_len
-
-        cells = [list(headings), *([_cell(value) for value in row] for row in rows)]
-        widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-        for number, row in enumerate(cells):
-            line = "  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
-            click.secho(line.rstrip(), bold=number == 0)
+        for number, line in enumerate(_lines(headings, rows)):
+            click.secho(line, bold=number == 0)
 
     def fail(self, message: str) -> None:
         if not self._answered:
@@ -84,12 +81,30 @@ class Terminal(Monitor):
                 f"epoch {record.epoch}  loss {sum(record.losses.values()):.3f}  {self._ap}  {speed}  {self._left}"
             )
 
+    def trials(self, trials: Sequence[Trial]) -> None:
+        from lightdet.cli.leaderboard import leaderboard, shown_value
+
+        self._board = _lines(*leaderboard(trials)) if trials else []
+        for trial in trials:
+            if trial.status != "running" and trial.number not in self._ended and (trial.error or not self._live):
+                self._ended.add(trial.number)
+                params = " ".join(f"{key}={shown_value(value)}" for key, value in trial.params.items())
+                self.note(f"trial {trial.number} {trial.status}: {trial.error or f'AP {trial.ap:.3f}'}  {params}")
+
     def _open_bar(self) -> "rich.progress.Progress":
         from rich import progress
         from rich.console import Console
+        from rich.text import Text
+
+        terminal = self
+
+        class Display(progress.Progress):
+            def get_renderables(self) -> Iterator[Any]:
+                yield from (Text(line, no_wrap=True) for line in terminal._board)
+                yield from super().get_renderables()
 
         columns = "{task.description}", progress.BarColumn(20), progress.TaskProgressColumn(), "{task.fields[detail]}"
-        self._bar = progress.Progress(
+        self._bar = Display(
             progress.SpinnerColumn(), *columns, console=Console(stderr=True), transient=True, refresh_per_second=4
         )
         self._bar.add_task("", total=1, detail="")
@@ -100,6 +115,15 @@ class Terminal(Monitor):
         if self._bar:
             self._bar.stop()
             self._bar = None
+
+
+def _lines(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:
+    from rich.cells import cell_len
+
+    cells = [[_cell(value) for value in row] for row in (headings, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    padded = ([cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)] for row in cells)
+    return ["  ".join(row).rstrip() for row in padded]
 
 
 def _cell(value: object) -> str:

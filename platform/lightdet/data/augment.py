@@ -19,7 +19,8 @@ _OUTLINES_KEPT = 5000
 
 class Augmenter:
     def __init__(self, images: FittedImages, spec: AugmentSpec, *, polygons: bool) -> None:
-        self._images, self._spec, self._transforms = images, spec, Transforms(spec)
+        self._images, self._spec = images, spec.at_strength()
+        self._transforms = Transforms(self._spec)
         self._outlined = images.split.outlined & (polygons or spec.rotate > 0)
         self._points = OUTLINE_POINTS if polygons or self._outlined.any() else 4
         self._outlines: dict[int, np.ndarray] = {}

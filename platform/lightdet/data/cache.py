@@ -4,7 +4,6 @@ A pack is immutable, and counts only once its index is beside it. Images are key
 costs one image's work.
 """
 
-import hashlib
 import shutil
 import uuid
 from collections.abc import Iterator, Sequence
@@ -20,9 +19,9 @@ from numpy.typing import NDArray
 
 from lightdet.data.dataset import Split
 from lightdet.data.memo import Progress, no_progress
+from lightdet.data.uploads import read_unchanged
 from lightdet.spec.settings import cache_folder
 from lightdet_edge.card import Layout
-from lightdet_edge.errors import InputError
 from lightdet_edge.files import atomic_writer
 from lightdet_edge.images import Pixels, read_image
 from lightdet_edge.preprocess import cut_views, fit, fitted_size
@@ -90,13 +89,6 @@ def open_cache(
         if missing:
             places = _read_indexes(folder)
     return [FittedImages(split, layout, places) for split in splits]
-
-
-def read_unchanged(file: str, digest: str) -> bytes:
-    """An image file's content, if it is still what the dataset was checked with."""
-    if Path(file).is_file() and hashlib.sha256(content := Path(file).read_bytes()).hexdigest() == digest:
-        return content
-    raise InputError(f"{file} has changed or gone since the dataset was checked. Start a new job.")
 
 
 def _decode(file: str, digest: str, layout: Layout) -> Pixels:

@@ -135,6 +135,11 @@ class Dataset:
     def classes(self) -> list[str]:
         return self.about.classes
 
+    @property
+    def files(self) -> dict[str, str]:
+        """Of every split, by their hashes."""
+        return {d: file for split in self.splits.values() for d, file in zip(split.digests, split.files, strict=True)}
+
     def split(self, name: str) -> Split:
         if name == "all":
             return Split.of(sample for split in self.splits.values() for sample in split)

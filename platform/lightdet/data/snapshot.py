@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from lightdet.data.cache import read_unchanged
 from lightdet.data.dataset import About, Dataset, Split
+from lightdet.data.uploads import in_lots, read_unchanged
 from lightdet.spec.settings import cache_folder
 from lightdet.store import Store, blob_key
 from lightdet_edge.files import write_atomically
@@ -19,13 +19,18 @@ def save_snapshot(dataset: Dataset, store: Store) -> str:
     train = dataset.splits["train"]
     # Splits are in order of content hash, so the first images are a random sample that seldom changes.
     calibration = Split.of(train[index] for index in np.arange(len(train))[:CALIBRATION_IMAGES])
-    splits = {"val": dataset.splits["val"], "calibration": calibration}
-    for split in splits.values():
-        for file, digest in zip(split.files, split.digests, strict=True):
-            if not store.exists(blob_key(digest)):
-                store.put(blob_key(digest), read_unchanged(file, digest))
+    return save_splits(Dataset(dataset.about, {"val": dataset.splits["val"], "calibration": calibration}), store)
+
+
+def save_splits(dataset: Dataset, store: Store) -> str:
+    def keep(digest: str) -> None:
+        if not store.exists(blob_key(digest)):
+            store.put(blob_key(digest), read_unchanged(files[digest], digest))
+
+    in_lots(keep, list(files := dataset.files))
     about = About(format="snapshot", classes=dataset.classes, made_val=dataset.about.made_val)
-    return store.put_blob(Dataset(about, {n: replace(s, files=s.digests) for n, s in splits.items()}).to_bytes())
+    splits = {name: replace(split, files=split.digests) for name, split in dataset.splits.items()}
+    return store.put_blob(Dataset(about, splits).to_bytes())
 
 
 def save_training_list(digests: Iterable[str], store: Store) -> str:
@@ -41,7 +46,6 @@ def load_snapshot(digest: str, store: Store, split: str) -> Dataset:
     """Fetch one split of a snapshot into the cache."""
     snapshot = Dataset.from_bytes(store.get_blob(digest))
     paths = [cache_folder("blobs") / image for image in snapshot.splits[split].digests]
-    for path in paths:
-        if not path.exists():
-            write_atomically(path, store.get_blob(path.name))
+    missing = [path.name for path in paths if not path.exists()]
+    in_lots(lambda image: write_atomically(cache_folder("blobs") / image, store.get_blob(image)), missing)
     return Dataset(snapshot.about, {split: replace(snapshot.splits[split], files=list(map(str, paths)))})

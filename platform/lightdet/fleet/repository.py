@@ -46,7 +46,7 @@ class Repository:
                 f"{store.uri('')} no longer has the fleet '{fleet}', but its keys are in {earlier}. Restore it from a "
                 "backup, or move that folder away to start again. Every device would have to be enrolled again."
             )
-        _probe_conditions(fleet, store)
+        probe_conditions(fleet, store)
         root, signers = Root(expires=_after(ROOT_LIFE)), {kind: CryptoSigner.generate_ed25519() for kind in _ROLES}
         for kind, roles in _ROLES.items():
             for role in roles:
@@ -223,8 +223,8 @@ def _put(fleet: str, store: Store, files: Mapping[str, bytes]) -> dict[str, Targ
     return listed
 
 
-def _probe_conditions(fleet: str, store: Store) -> None:
-    store.put(key := f"probes/{fleet}", b"probe")
+def probe_conditions(name: str, store: Store) -> None:
+    store.put(key := f"probes/{name}", b"probe")
     ignored = store.create(key, b"probe") or store.swap(key, b"probe", '"stale"')
     store.delete(key)
     if ignored:

@@ -6,6 +6,7 @@ import site
 import sys
 from pathlib import Path
 
+from lightdet.jobs.environment import TRAINING_SETTINGS
 from lightdet.spec.settings import home
 
 _REAL_HOME = "LIGHTDET_REAL_HOME"
@@ -16,7 +17,7 @@ def start_ray(scratch: Path, cpus: int) -> dict[str, float]:
     """Start Ray with its files under `scratch`, and return its resources. Call it before Ray is imported."""
     # Ray asks cloud metadata addresses what machine this is, unless this file is in its HOME.
     (scratch / "ray_bootstrap_config.yaml").write_text("{}")
-    os.environ |= {
+    os.environ |= TRAINING_SETTINGS | {
         _REAL_HOME: str(Path.home()),
         "LIGHTDET_HOME": str(home()),
         "PYTHONUSERBASE": site.getuserbase(),
@@ -24,16 +25,10 @@ def start_ray(scratch: Path, cpus: int) -> dict[str, float]:
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Or it finds its address by routing towards a public DNS server.
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
-        "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
-        "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": "300",
         # These serve a shared cluster. Here they only cost start-up time and CPU.
         "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
         "RAY_TRAIN_METRICS_ENABLED": "0",
         "RAY_enable_metrics_collection": "0",
-        # At Ray's low priority, any busy process starves one thread, and all the others wait for it.
-        "RAY_worker_niceness": "0",
-        # Training runs off the main thread, where glibc would hand large tensors back to the kernel at each step.
-        "MALLOC_ARENA_MAX": "1",
         "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
         "NCCL_SOCKET_IFNAME": "lo",
         "HOME": str(scratch),
@@ -56,4 +51,5 @@ def start_ray(scratch: Path, cpus: int) -> dict[str, float]:
 
 def restore_home() -> None:
     """Give a process that Ray started the user's HOME back, with its caches and credentials."""
-    os.environ["HOME"] = os.environ[_REAL_HOME]
+    if _REAL_HOME in os.environ:
+        os.environ["HOME"] = os.environ[_REAL_HOME]

@@ -1,7 +1,10 @@
 """The network that a job starts from."""
 
+from collections.abc import Mapping
+
 import torch
 
+from lightdet.data.uploads import fetch_upload
 from lightdet.models.network import Network
 from lightdet.models.pretrained import weights_file
 from lightdet.models.weights import inherit_weights
@@ -10,12 +13,15 @@ from lightdet.spec.job import JobSpec
 from lightdet.spec.model import Blueprint
 
 
-def starting_network(spec: JobSpec, blueprint: Blueprint) -> Network:
+def starting_network(spec: JobSpec, blueprint: Blueprint, uploaded: Mapping[str, str]) -> Network:
+    """`uploaded` has backbones' weights that the client put in the store."""
     torch.manual_seed(spec.seed)
     network = Network(blueprint)
     if spec.init:
         parent = find_version(spec.init)
         inherit_weights(network, fetch(parent, WEIGHTS), read_lineage(parent).blueprint)
+    elif spec.model.pretrained and spec.model.backbone in uploaded:
+        network.backbone.load_pretrained(fetch_upload(uploaded[spec.model.backbone]))
     elif path := weights_file(spec.model):
         network.backbone.load_pretrained(path)
     network.backbone.freeze(spec.model.freeze if is_pretrained(spec) else 0)

@@ -10,13 +10,15 @@ from lightdet.data.findings import count, raise_errors
 from lightdet.data.geometry import centre_cells, fit_anchors, input_size, object_sizes
 from lightdet.data.opening import open_dataset
 from lightdet.data.summary import DataReport, summarise
+from lightdet.jobs.search.space import backbones_of, with_default_space
 from lightdet.models.pretrained import OWN_BACKBONES, TIMM_NAMES, weights_file
 from lightdet.registry.versions import find_version, read_lineage
 from lightdet.spec.job import JobSpec
 from lightdet.spec.loading import job_spec
 from lightdet.spec.model import Blueprint
 from lightdet.spec.presets import PRESETS
-from lightdet.training.reporting import Monitor
+from lightdet.spec.search import SearchSpec
+from lightdet.training.reporting import Monitor, Progress
 from lightdet_edge.card import Layout, ModelCard
 from lightdet_edge.errors import InputError
 
@@ -39,13 +41,18 @@ def load_spec(settings: Mapping[str, Any]) -> tuple[JobSpec, Blueprint | None]:
 
 
 def check_data(spec: JobSpec, monitor: Monitor) -> Checked:
-    dataset, model = open_dataset(spec.data, progress=monitor.counted), spec.model
+    dataset = open_dataset(spec.data, progress=monitor.counted)
+    layout = _layout(spec, dataset)
+    return Checked(dataset, layout, summarise(dataset, layout, spec.data.sources[0]))
+
+
+def _layout(spec: JobSpec, dataset: Dataset) -> Layout:
+    model = spec.model
     side = PRESETS[spec.preset].size
     size = spec.size or (
         input_size(side, dataset.splits["train"], model) if "train" in dataset.splits else (side, side)
     )
-    layout = Layout(size=size, resize=model.resize, tiles=model.tiles, tile_overlap=model.tile_overlap)
-    return Checked(dataset, layout, summarise(dataset, layout, spec.data.sources[0]))
+    return Layout(size=size, resize=model.resize, tiles=model.tiles, tile_overlap=model.tile_overlap)
 
 
 def plan_job(spec: JobSpec, parent: Blueprint | None, monitor: Monitor) -> tuple[Dataset, Blueprint]:
@@ -75,13 +82,27 @@ def plan_job(spec: JobSpec, parent: Blueprint | None, monitor: Monitor) -> tuple
     return dataset, blueprint
 
 
+def plan_search(search: SearchSpec, spec: JobSpec, blueprint: Blueprint, monitor: Monitor) -> SearchSpec:
+    """With its space filled in, and the weights of every backbone in it fetched."""
+    search = with_default_space(search, spec, blueprint.card.layout.size)
+    for backbone in [] if spec.init else backbones_of(spec, search)[1:]:
+        monitor.progress(Progress(activity=f"Fetching {backbone}"))
+        weights_file(spec.model.model_copy(update={"backbone": backbone}))
+    return search
+
+
+def blueprint_for(spec: JobSpec, dataset: Dataset) -> Blueprint:
+    """Of a search's trial, whose dataset has been checked."""
+    parent = read_lineage(find_version(spec.init)).blueprint if spec.init else None
+    return draw_blueprint(spec, dataset, _layout(spec, dataset), parent)
+
+
 def draw_blueprint(spec: JobSpec, dataset: Dataset, layout: Layout, parent: Blueprint | None = None) -> Blueprint:
     model, train = spec.model, dataset.splits["train"]
+    anchors = fit_anchors(object_sizes(train, layout), model, layout.size)
     # Inherited weights predict boxes relative to the parent's anchors.
     if parent and (parent.model.anchors, parent.model.strides) == (model.anchors, model.strides):
         anchors = parent.anchors
-    else:
-        anchors = fit_anchors(object_sizes(train, layout), model, layout.size)
     cells = [np.unique(centre_cells(train, layout, s)).tolist() for s in model.strides] if model.prune_grid else None
     card = ModelCard(
         classes=dataset.classes, layout=layout, **model.model_dump(include={"score", "iou", "max_detections"})
@@ -104,7 +125,7 @@ def _try_parts(spec: JobSpec, blueprint: Blueprint, parent: Blueprint | None) ->
     if not is_familiar or (parent.model != model if parent else isinstance(model.pretrained, str)):
         from lightdet.jobs.networks import starting_network
 
-        starting_network(spec, blueprint)
+        starting_network(spec, blueprint, {})
 
 
 def _pruning_note(blueprint: Blueprint, dataset: Dataset) -> str:

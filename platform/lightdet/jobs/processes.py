@@ -2,11 +2,17 @@
 
 import os
 import subprocess
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
 import psutil
+
+
+def python_command(module: str, *arguments: str) -> list[str]:
+    """Runs a module's `main`. The working folder, which may hold a `platform` of its own, is not on its path."""
+    return [sys.executable, "-P", "-u", "-c", f"from {module} import main; main()", *arguments]
 
 
 def end_session(session: int) -> None:

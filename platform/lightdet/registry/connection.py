@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from functools import cache
@@ -10,7 +11,10 @@ from typing import Any
 from filelock import FileLock
 
 from lightdet.spec.settings import home, shared_tracking_uri
+from lightdet.store import Unreachable
 from lightdet_edge.errors import LightdetError
+
+_OUTAGE = "Max retries|Connection|timed out|timeout|OperationalError|error code 5|too many 5"
 
 
 def tracking_uri() -> str:
@@ -55,9 +59,21 @@ def _client(uri: str) -> Any:
 def connected() -> Iterator[Any]:
     """An `MlflowClient`, with its failures explained."""
     from mlflow.exceptions import MlflowException
+    from requests import RequestException
 
     try:
         yield _client(tracking_uri())
     except MlflowException as error:
         message = error.message.replace(tracking_uri(), shown_uri())
-        raise LightdetError(f"MLflow at {shown_uri()} failed: {message}") from None
+        kind = Unreachable if re.search(_OUTAGE, message) else LightdetError
+        raise kind(f"MLflow at {shown_uri()} failed: {message}") from None
+    except RequestException as error:  # From artifacts' transfers.
+        raise Unreachable(f"MLflow at {shown_uri()} failed: {type(error).__name__}.") from None
+
+
+def every(search: Any, **query: Any) -> list[Any]:
+    page = search(**query)
+    found = list(page)
+    while page.token:
+        found += (page := search(**query, page_token=page.token))
+    return found

@@ -4,9 +4,12 @@ import hashlib
 import importlib.metadata
 import platform
 import re
+import tempfile
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import lightdet_edge
 from lightdet.data.dataset import Dataset
@@ -17,13 +20,31 @@ from lightdet.spec.documents import yaml_text
 from lightdet.spec.job import JobSpec
 from lightdet.training.reporting import EpochRecord
 
+PARENT = "mlflow.parentRunId"
 _PACKAGES = ("torch", "timm", "albumentations", "numpy", "ray", "mlflow", "onnx", "onnxruntime", "pillow")
 
 
-def start_run(job: str, spec: JobSpec, dataset: Dataset) -> str:
-    """Open a run in the experiment named after the model, and return its id."""
-    from mlflow.entities import Param
+def _experiment(client: Any, name: str) -> str:
     from mlflow.exceptions import MlflowException
+
+    if (experiment := client.get_experiment_by_name(name)) is None:
+        with suppress(MlflowException):  # Another job may have made it just now.
+            return client.create_experiment(name, artifact_root())
+        experiment = client.get_experiment_by_name(name) or client.get_experiment(client.create_experiment(name))
+    if experiment.lifecycle_stage == "deleted":
+        client.restore_experiment(experiment.experiment_id)
+    return experiment.experiment_id
+
+
+def experiment_identity(name: str) -> str:
+    """By this a cluster can tell that its MLflow is the client's, whatever address each knows it by."""
+    with connected() as client:
+        return f"{(found := client.get_experiment(_experiment(client, name))).experiment_id}-{found.creation_time}"
+
+
+def open_run(job: str, spec: JobSpec, dataset: Dataset, parent: str | None = None) -> str:
+    """The id of the job's one run, in the experiment named after the model. It is made if there is none yet."""
+    from mlflow.entities import Param
 
     tags = {
         "lightdet.job": job,
@@ -36,17 +57,17 @@ def start_run(job: str, spec: JobSpec, dataset: Dataset) -> str:
     } | {f"version.{package}": importlib.metadata.version(package) for package in _PACKAGES}
     settings = spec.model_dump(mode="json")
     with connected() as client:
-        try:
-            experiment_id = client.create_experiment(spec.name, artifact_root())
-        except MlflowException:
-            if (experiment := client.get_experiment_by_name(spec.name)) is None:
-                raise
-            if experiment.lifecycle_stage == "deleted":
-                client.restore_experiment(experiment.experiment_id)
-            experiment_id = experiment.experiment_id
-        run_id: str = client.create_run(experiment_id, tags=tags, run_name=job).info.run_id
-        client.log_batch(run_id, params=[Param(key, str(value)[:6000]) for key, value in flat_settings(settings)])
-        client.log_text(run_id, yaml_text(settings), "job.yaml")
+        experiment = _experiment(client, spec.name)
+        if earlier := client.search_runs([experiment], f"tags.`lightdet.job` = '{job}'"):
+            run_id: str = earlier[0].info.run_id
+            client.update_run(run_id, "RUNNING")
+        else:
+            run_id = client.create_run(
+                experiment, tags=tags | ({PARENT: parent} if parent else {}), run_name=job
+            ).info.run_id
+        if not (earlier and earlier[0].data.params):
+            client.log_text(run_id, yaml_text(settings), "job.yaml")
+            client.log_batch(run_id, params=[Param(key, str(value)[:6000]) for key, value in flat_settings(settings)])
     return run_id
 
 
@@ -69,13 +90,16 @@ def log_best(run_id: str, metrics: Metrics, epoch: int) -> None:
     _log(run_id, [(f"best/{key}", value, epoch) for key, value in _metric_values(metrics).items()])
 
 
+def log_file(run_id: str, name: str, content: bytes) -> None:
+    with connected() as client, tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, name)).write_bytes(content)
+        client.log_artifact(run_id, str(path))
+
+
 def set_status(run_id: str, status: str) -> None:
-    """`status` is MLflow's: RUNNING, FINISHED, FAILED or KILLED."""
+    """`status` is MLflow's: FINISHED, FAILED or KILLED."""
     with connected() as client:
-        if status == "RUNNING":
-            client.update_run(run_id, status)
-        else:
-            client.set_terminated(run_id, status)
+        client.set_terminated(run_id, status)
 
 
 def _log(run_id: str, points: Sequence[tuple[str, float, int]]) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from lightdet.registry.connection import connected, is_untouched, shown_uri
+from lightdet.registry.connection import connected, every, is_untouched, shown_uri
 from lightdet.spec.base import checked_name
 from lightdet.spec.model import Blueprint
 from lightdet.spec.settings import cache_folder
@@ -77,22 +77,14 @@ def _described(version: Any, aliases: dict[str, Any]) -> ModelVersion:
     )
 
 
-def _every(search: Any, **query: Any) -> list[Any]:
-    page = search(**query)
-    found = list(page)
-    while page.token:
-        found += (page := search(**query, page_token=page.token))
-    return found
-
-
 def list_versions(name: str | None = None) -> list[ModelVersion]:
     """Every version that lightdet registered, newest first. `name` must have passed `checked_name`."""
     if is_untouched():
         return []
     query = {"filter_string": f"name = '{name}'" if name else None}
     with connected() as client:
-        aliases = {model.name: model.aliases for model in _every(client.search_registered_models, **query)}
-        versions = [v for v in _every(client.search_model_versions, **query) if f"sha256.{LINEAGE}" in v.tags]
+        aliases = {model.name: model.aliases for model in every(client.search_registered_models, **query)}
+        versions = [v for v in every(client.search_model_versions, **query) if f"sha256.{LINEAGE}" in v.tags]
     versions.sort(key=lambda version: int(version.version) if name else version.creation_timestamp, reverse=True)
     return [_described(version, aliases.get(version.name, {})) for version in versions]
 

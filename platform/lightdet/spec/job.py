@@ -18,14 +18,14 @@ def seconds(duration: str) -> float:
     return sum(float(number) * _UNIT_SECONDS[unit[0]] for number, unit in re.findall(_DURATION_PART, duration))
 
 
-def _duration(value: Any) -> str:
+def checked_duration(value: Any) -> str:
     text = f"{value.total_seconds():f}s" if isinstance(value, timedelta) else str(value).strip().lower()
     if not re.fullmatch(f"(?:{_DURATION_PART})+", text) or not seconds(text):
         raise ValueError("write a duration with its unit, such as 90s, 10m or 1h30m")
     return text
 
 
-Duration = Annotated[str, BeforeValidator(_duration)]
+Duration = Annotated[str, BeforeValidator(checked_duration)]
 Side = Annotated[int, Field(ge=32, le=4096)]
 
 
@@ -36,6 +36,8 @@ class Transform(Section):
 
 
 class AugmentSpec(Section):
+    strength: float = Field(1.0, ge=0, le=3)
+    """Scales how far `scale`, `shift`, `rotate`, `zoom_out` and `colour` go."""
     mosaic: Fraction = 0.5
     """The chance that a sample is four images."""
     calm: Fraction = 0.25
@@ -60,6 +62,11 @@ class AugmentSpec(Section):
     """Vary each batch's input size by up to this share."""
     transforms: list[Transform] = []
     """Your own albumentations transforms, applied last."""
+
+    def at_strength(self) -> "AugmentSpec":
+        factors = {name: getattr(self, name) ** self.strength for name in ("scale", "zoom_out")}
+        amounts = {name: getattr(self, name) * self.strength for name in ("shift", "rotate", "colour")}
+        return self.model_copy(update=factors | amounts | {"strength": 1.0})
 
 
 class TrainSpec(Section):
@@ -104,6 +111,8 @@ class JobSpec(Section):
     size: Annotated[tuple[Side, Side], AsPair] | None = None
     """The input's width and height, as 320 or 320x192. By default the preset's, trimmed to the images' shape."""
     workers: Annotated[int, Field(ge=1, le=1024)] | None = None
+    min_workers: PositiveInt | None = None
+    """On a cluster, go on with as few as this while nodes are missing, and grow back to `workers`."""
     seed: int = Field(0, ge=0, lt=2**32)
     init: str | None = None
     """A registered model to fine-tune."""

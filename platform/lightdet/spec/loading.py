@@ -15,7 +15,7 @@ from lightdet.spec.model import Blueprint, ModelSpec
 from lightdet.spec.presets import PRESETS
 from lightdet_edge.errors import refuse, suggestion
 
-_SECTIONS = ("model", "train", "augment", "policy", "rollout")
+_SECTIONS = ("model", "train", "augment", "policy", "rollout", "search")
 _QAT_RECIPE = {
     "model": {"freeze": 0},
     "train": {"lr": 5e-4, "amp": False, "schedule": "cosine"},
@@ -38,7 +38,8 @@ def _nested(flat: Mapping[Any, Any]) -> dict[str, Any]:
             value = {"sources": value}
         if key in _SECTIONS and value is None:  # A heading whose lines are all commented out.
             continue
-        for part in reversed(str(key).split(".")):
+        section, is_space, searched = str(key).partition("search.space.")  # What follows is one key, dots and all.
+        for part in reversed(["search", "space", searched] if is_space and not section else str(key).split(".")):
             value = {part: value}
         result = merged(result, value)
     return result
@@ -92,6 +93,23 @@ def job_spec(settings: Mapping[str, Any], parent: Blueprint | None = None) -> Jo
     return spec
 
 
+def own_settings(spec: JobSpec) -> dict[str, Any]:
+    """What a job file must say to give this spec: only where it differs from its preset."""
+
+    def differences(own: Mapping[str, Any], usual: Mapping[str, Any]) -> dict[str, Any]:
+        return {
+            key: differences(value, usual[key]) if isinstance(value, dict) and usual.get(key) else value
+            for key, value in own.items()
+            if value != usual.get(key)
+        }
+
+    whole = spec.model_dump(mode="json")
+    if spec.init:  # Its parent's architecture, and not the preset's, would fill in the rest.
+        return whole
+    named = {"name": spec.name, "preset": spec.preset, "data": {"sources": spec.data.sources}}
+    return merged(named, differences(whole, job_spec(named).model_dump(mode="json")))
+
+
 def data_spec(settings: Mapping[str, Any]) -> DataSpec:
     try:
         return DataSpec.model_validate(settings)
@@ -112,6 +130,8 @@ def _conflicts(spec: JobSpec) -> Iterator[str]:
         yield f"size: the feature pyramid needs sides that are multiples of {step}. Use --size {nearest}."
     if spec.train.batch_size and spec.workers and spec.train.batch_size % spec.workers:
         yield f"train.batch_size: {spec.train.batch_size} images do not divide among {spec.workers} workers."
+    if spec.min_workers and spec.min_workers > (spec.workers or 0):
+        yield "min_workers: give `workers` too, and no fewer than this."
     if model.prune_grid and (model.tiles != (1, 1) or spec.augment.multi_scale):
         yield "model.prune_grid: it needs one fixed grid. Turn off model.tiles and augment.multi_scale."
     if spec.train.qat and not spec.init:

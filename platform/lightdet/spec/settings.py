@@ -29,3 +29,8 @@ def shared_tracking_uri() -> str | None:
 def keys_folder() -> Path:
     """Where fleets' keys are kept."""
     return Path(os.environ.get("LIGHTDET_KEYS") or home() / "keys").expanduser().resolve()
+
+
+def ray_address() -> str | None:
+    """None means an embedded Ray."""
+    return None if (address := os.environ.get("RAY_ADDRESS", "")) in ("", "local") else address

@@ -39,7 +39,10 @@ class Batches(Dataset[list[Batch]]):
         self._spec, self._images, self._size = spec, len(images.split), images.layout.size
         self.per_step = spec.train.batch_size * spec.train.accumulate
         self.steps_per_epoch = -(-self._images // self.per_step)
-        self._places = np.arange(self.per_step).reshape(spec.train.accumulate, group.size, -1)[:, group.rank]
+        # Shares may be unequal, so that an elastic job keeps its batches with any number of workers.
+        self._places = np.array_split(np.arange(self.per_step).reshape(spec.train.accumulate, -1), group.size, 1)[
+            group.rank
+        ]
 
     def __getitem__(self, request: Request) -> list[Batch]:
         step, calm = request

@@ -2,11 +2,12 @@
 
 import io
 import uuid
-from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 from lightdet.evaluation.metrics import Metrics
 from lightdet.store import Store
+from lightdet.training.outbox import Outbox
 from lightdet_edge.stored import Stored
 
 
@@ -18,6 +19,8 @@ class LoopState(Stored):
     """Epochs ended."""
     fraction: float = 0.0
     seconds: float = 0.0
+    step_seconds: float = 0.0
+    validation_seconds: float = 0.0
     best: Metrics | None = None
     best_epoch: int = 0
     improved_epoch: int = 0
@@ -28,10 +31,8 @@ class LoopState(Stored):
 
 
 class Checkpoints:
-    def __init__(self, store: Store, folder: str) -> None:
-        self._store, self._folder = store, folder
-        self._writer = ThreadPoolExecutor(1)
-        self._pending: Future[None] | None = None
+    def __init__(self, store: Store, folder: str, outbox: Outbox) -> None:
+        self._store, self._folder, self._outbox = store, folder, outbox
 
     def state(self) -> LoopState | None:
         return self._store.read(f"{self._folder}/checkpoint.json", LoopState)
@@ -45,10 +46,9 @@ class Checkpoints:
         """Return once the tensors are copied; the store is written while training goes on."""
         import torch
 
-        self.wait()
         torch.save(tensors, stream := io.BytesIO())
         pointer = state.model_copy(update={"file": f"checkpoints/{state.step}-{uuid.uuid4().hex[:8]}.pt"})
-        self._pending = self._writer.submit(self._write, pointer, stream.getvalue())
+        self._outbox.post("checkpoint", partial(self._write, pointer, stream.getvalue()))
 
     def _write(self, pointer: LoopState, content: bytes) -> None:
         self._store.put(f"{self._folder}/{pointer.file}", content)
@@ -58,5 +58,4 @@ class Checkpoints:
                 self._store.delete(f"{self._folder}/checkpoints/{name}")
 
     def wait(self) -> None:
-        if self._pending:
-            self._pending.result()
+        self._outbox.flush()

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from lightdet.data.cache import FittedImages
 from lightdet.evaluation.metrics import Metrics
+from lightdet.models.network import Network
 from lightdet.spec.job import JobSpec
 from lightdet.training.batches import Batches, Request
 from lightdet.training.checkpoints import Checkpoints, LoopState
@@ -59,21 +60,24 @@ class Loop:
         self._epoch_began = self._saved_at = self._validated_at = time.time()
 
     def run(self) -> Outcome | None:
-        """Train to the end. The leader gets the outcome, and the best epoch's weights in `learner.average`."""
+        """Train to the end. The leader gets the outcome."""
         state, train = self._state, self._spec.train
         first_step_at = None
         stream = self._batches.stream(self._requests(), self._group.device)
-        while state.fraction < 1:
+        while not self._is_over:
+            began = time.time()
             self._lr = learning_rate(train, state.step, state.fraction, state.plateaus)
             self._unread.append(self._learner.backward(next(stream)))
             self._learner.update(self._lr, state.step)
             state.step += 1
+            state.step_seconds += time.time() - began
             first_step_at = first_step_at or time.time()
 
             fraction = self._clock.fraction(state.step, len(self._val.split) / self._batches.per_step / 2)
             overdue = time.time() - self._saved_at > train.checkpoint_minutes * 60 * 0.9
             state.fraction, must_save = self._group.agree(max(state.fraction, fraction), overdue)
-            ends_epoch = state.step % self._batches.steps_per_epoch == 0 or state.fraction >= 1
+            ends_epoch = state.step % self._batches.steps_per_epoch == 0 and not self._budget.pause_at
+            ends_epoch |= self._is_over
             if ends_epoch or must_save or state.step % _READ_EVERY[self._group.device.type] == 0:
                 self._read_losses()
             if ends_epoch or must_save:
@@ -85,6 +89,15 @@ class Loop:
                 self._save()
         self._checkpoints.wait()
         return self._outcome(first_step_at or time.time()) if self._group.leads else None
+
+    @property
+    def _is_over(self) -> bool:
+        return self._state.fraction >= (self._budget.pause_at or 1)
+
+    def best(self) -> Network:
+        """The best epoch's network, on every worker."""
+        self._learner.average.load_state_dict(self._best_weights)
+        return self._learner.average
 
     def _requests(self) -> Iterator[Request]:
         for step in itertools.count(self._state.step):
@@ -137,7 +150,7 @@ class Loop:
 
     def _should_validate(self) -> bool:
         every, cost = self._spec.train.validate_every, self._clock.validation_seconds
-        if self._state.fraction >= 1:
+        if self._is_over:
             return True
         if self._budget.deadline is None or cost is None:
             return self._state.epoch % (every or 1) == 0
@@ -152,6 +165,7 @@ class Loop:
             state.stalled, state.improved_epoch = -1, state.epoch
         if metrics and (state.best is None or metrics.fitness >= state.best.fitness):  # Of equals, the later.
             state.best, state.best_epoch = metrics, state.epoch
+        if self._group.agree(state.best_epoch == state.epoch)[0]:
             self._best_weights = copy.deepcopy(self._learner.average.state_dict())
         state.stalled += 1
         if state.stalled > PLATEAU_PATIENCE:
@@ -163,11 +177,12 @@ class Loop:
             self._monitor.note(f"Stopping early: AP has not improved since epoch {state.improved_epoch}.")
         self._validated_at = time.time()
         self._clock.validation_seconds = self._validated_at - began
+        state.validation_seconds += self._clock.validation_seconds
         return metrics
 
     def _save(self) -> None:
         self._saved_at = time.time()
-        if self._group.leads:
+        if self._group.leads and not (self._budget.pause_at and self._state.fraction >= 1):
             self._state.seconds = self._saved_at - self._budget.launched
             self._checkpoints.save(self._state, self._learner.state_dict() | {"best": self._best_weights})
             self._clock.checkpoint_seconds = time.time() - self._saved_at
@@ -175,7 +190,6 @@ class Loop:
     def _outcome(self, first_step_at: float) -> Outcome:
         state = self._state
         assert state.best, "The last epoch is always validated."
-        self._learner.average.load_state_dict(self._best_weights)
         if self._unmatched > MANY_UNMATCHED:
             self._monitor.note(
                 f"{self._unmatched:.1%} of the objects had no anchor in the last epoch, mostly for sharing a cell "
@@ -187,4 +201,6 @@ class Loop:
             epochs=state.epoch,
             steps=state.step,
             first_step_seconds=first_step_at - self._budget.launched,
+            busy_seconds=state.step_seconds + state.validation_seconds,
+            step_seconds=state.step_seconds,
         )

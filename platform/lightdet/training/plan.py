@@ -6,6 +6,8 @@ from lightdet.spec.job import JobSpec
 from lightdet_edge.errors import InputError
 
 CORES_PER_CPU_WORKER = 4
+MOST_CORES_PER_NODE_WORKER = 8
+"""On a shared cluster."""
 CPU_BATCH = 8
 GPU_BATCH = 32
 MIN_STEPS_PER_EPOCH = 8
@@ -20,7 +22,7 @@ def resolve(spec: JobSpec, images: int, cores: int, gpus: int) -> JobSpec:
     if on_gpu and workers > gpus:
         raise InputError(f"{workers} workers need a GPU each, and there are {gpus}. Use fewer, or train.device=cpu.")
     if train.batch_size and not spec.workers:
-        workers = max(count for count in range(1, workers + 1) if train.batch_size % count == 0)
+        workers = max(count for count in range(1, workers + 1) if count == 1 or train.batch_size % (4 * count) == 0)
     # Small batches learn more from each image; normalisation needs a few on each worker.
     share = max(4, min(GPU_BATCH, images // MIN_STEPS_PER_EPOCH // workers) if on_gpu else CPU_BATCH // workers)
     chosen = {

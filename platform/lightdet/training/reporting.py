@@ -1,5 +1,10 @@
 """What the loop reports, and the listener that it reports to. No torch here, so a client can read them."""
 
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
 from lightdet.evaluation.metrics import Metrics
 from lightdet_edge.stored import Stored
 
@@ -31,6 +36,31 @@ class Outcome(Stored):
     steps: int
     first_step_seconds: float
     """From launch."""
+    busy_seconds: float = 0.0
+    """In training steps and validation."""
+    step_seconds: float = 0.0
+    """In training steps alone, with their loading."""
+    test: Metrics | None = None
+    """Of a search's winner."""
+
+
+class Trial(BaseModel):
+    number: int
+    params: dict[str, Any]
+    status: Literal["running", "completed", "stopped", "rejected", "failed"] = "running"
+    """`stopped` early by ASHA; `rejected` for being over a limit."""
+    ap: float | None = None
+    """On val, at the last rung that it reached."""
+    scores: list[float] = []
+    """At each rung: the AP, or with polygons the mean of it and the mask AP."""
+    steps: int = 0
+    seconds: float = 0.0
+    """In training steps and validation."""
+    ended: float | None = None
+    """Seconds into the search."""
+    latency_ms: float | None = None
+    size_mb: float | None = None
+    error: str | None = None
 
 
 class Monitor:
@@ -44,6 +74,9 @@ class Monitor:
 
     def epoch(self, record: EpochRecord) -> None:
         pass
+
+    def trials(self, trials: Sequence[Trial]) -> None:
+        """A search's trials so far."""
 
     def counted(self, activity: str, done: int, total: int) -> None:
         self.progress(Progress(activity=activity, fraction=done / total))

@@ -36,6 +36,8 @@ class Budget:
     """When the command began; for a resumed job, as if it had never stopped."""
     deadline: float | None = None
     """When training, with its last validation and checkpoint, must be over."""
+    pause_at: float | None = None
+    """For a trial: the share of training at which to stop for now. It is validated and saved only there."""
 
 
 class Clock:

@@ -1,9 +1,7 @@
 """Where a target's candidates are built and run: here, on a Ray node, on a bench device, or on each device."""
 
-import os
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,11 +11,12 @@ from filelock import FileLock
 from lightdet.data.dataset import Split
 from lightdet.jobs.promotion.exam import Exam
 from lightdet.spec.fleet import TargetSpec
-from lightdet.spec.settings import cache_folder
+from lightdet.spec.settings import cache_folder, ray_address
 from lightdet_edge.building import Build, compile_here, try_here
 from lightdet_edge.bundles import build_kit_bytes, read_bundle, write_bundle
 from lightdet_edge.card import ModelCard
 from lightdet_edge.errors import InputError, LightdetError
+from lightdet_edge.extras import require
 from lightdet_edge.runtimes import RUNTIMES
 
 _WAYS_ON = "Or remove `resource` from the target, and use `promote --kit` with a bench device."
@@ -36,28 +35,31 @@ def build_here(build: Build, exam: Exam, published: Callable[[str], bytes | None
     return try_here(build, exam.split.files, own_hardware=own_hardware)
 
 
-@contextmanager
-def cluster(resources: Sequence[str]) -> Iterator[None]:
-    """Join the cluster at `RAY_ADDRESS`, if any resource is needed, and see that it has them all."""
-    if not resources:
-        yield
-        return
-    if (address := os.environ.get("RAY_ADDRESS", "local")) in ("", "local") or address.startswith("http"):
+def check_route(target: TargetSpec) -> None:
+    """Before any work: can this target be built where the promotion will run?"""
+    if target.resource and not ray_address():
+        raise InputError(f"The Ray resource '{target.resource}' needs RAY_ADDRESS. {_WAYS_ON}")
+    if target.here and ray_address():
         raise InputError(
-            f"The Ray resource '{resources[0]}' needs RAY_ADDRESS, as HOST:PORT or ray://HOST:PORT. {_WAYS_ON}"
+            f"{target.name} says `here`, and with RAY_ADDRESS set it would be timed on the cluster's head instead. "
+            "Unset RAY_ADDRESS, or give the target a `resource`."
         )
-    import ray
 
-    try:
-        ray.init(address, logging_level="ERROR", log_to_driver=False)
-    except (ConnectionError, ray.exceptions.RayError) as error:
-        raise LightdetError(f"Ray at {address} cannot be reached: {error}") from None
-    try:
+
+def require_compilers(targets: Sequence[TargetSpec]) -> None:
+    for target in targets:
+        if is_built_here(target) or not RUNTIMES[target.runtime].needs_engine:
+            require(RUNTIMES[target.runtime].package)
+
+
+def join_cluster(resources: Sequence[str]) -> None:
+    """From a Ray job, if any resource is needed; and see that the cluster has them all."""
+    if resources:
+        import ray
+
+        ray.init(logging_level="ERROR", log_to_driver=False, ignore_reinit_error=True)
         if missing := [name for name in resources if not _nodes_with(name)]:
             raise InputError(f"No live node of the Ray cluster has the resource '{missing[0]}'. Start one. {_WAYS_ON}")
-        yield
-    finally:
-        ray.shutdown()
 
 
 def _nodes_with(resource: str) -> list[dict[str, Any]]:

@@ -1,0 +1,5 @@
+# Poly-YOLO with a second stage. The dataset needs polygon labels, and the backbone a GPU.
+name: outlines-refined
+data: my-dataset
+preset: poly-yolo-refine
+epochs: 100

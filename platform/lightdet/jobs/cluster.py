@@ -1,0 +1,144 @@
+"""The Ray cluster that a driver has joined: what it can give, and waiting for it."""
+
+import importlib.metadata
+import math
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from joblib import cpu_count
+from pydantic import BaseModel, PositiveInt, TypeAdapter, ValidationError
+
+from lightdet.data.findings import count
+from lightdet.jobs.embedded_ray import start_ray
+from lightdet.jobs.environment import adopt_clients_settings
+from lightdet.spec.job import JobSpec
+from lightdet.store import open_store
+from lightdet.training.plan import MOST_CORES_PER_NODE_WORKER, resolve
+from lightdet_edge import __version__
+from lightdet_edge.errors import InputError, LightdetError
+
+_AUTOSCALING = "LIGHTDET_AUTOSCALING_NODES"
+_QUEUED_AFTER_SECONDS = 2
+
+
+class Nodes(BaseModel, extra="forbid"):
+    cpus: int
+    gpus: int = 0
+    count: PositiveInt = 1
+
+
+@dataclass(frozen=True)
+class Cluster:
+    nodes: list[Nodes]
+    """Each on its own: those that are up, and those that an autoscaler may add."""
+    shared: bool
+
+    @classmethod
+    def embedded(cls, scratch: Path, workers: int) -> "Cluster":
+        resources = start_ray(scratch, max(cpu_count(), workers))
+        return cls([Nodes(cpus=cpu_count(), gpus=int(resources.get("GPU", 0)))], shared=False)
+
+    @classmethod
+    def join(cls, key: str) -> "Cluster":
+        """Join the cluster that runs this Ray job, and see that each node can read `key` from the store."""
+        import ray
+
+        ray.init(logging_level="WARNING")
+        live = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
+        _check_nodes(live, key)
+        nodes = [Nodes(cpus=int(n["Resources"]["CPU"]), gpus=int(n["Resources"].get("GPU", 0))) for n in live]
+        try:
+            groups = TypeAdapter(list[Nodes]).validate_json(os.environ.get(_AUTOSCALING, "[]"))
+        except ValidationError:
+            raise InputError(
+                f'Write the cluster\'s {_AUTOSCALING} as [{{"cpus": 8, "gpus": 1, "count": 4}}].'
+            ) from None
+        for group in groups:
+            shape = Nodes(cpus=group.cpus, gpus=group.gpus)
+            nodes += [shape] * (group.count - nodes.count(shape))
+        return cls(nodes, shared=True)
+
+    def place(self, spec: JobSpec, images: int) -> JobSpec:
+        """Fill in what the spec leaves to the machines. Unless it says otherwise, a job takes no more than one node."""
+        if not self.shared:
+            return resolve(spec, images, self.nodes[0].cpus, self.nodes[0].gpus)
+        on_gpu = spec.train.device == "gpu" or (spec.train.device == "auto" and any(node.gpus for node in self.nodes))
+        usable = [node for node in self.nodes if node.cpus and (node.gpus or not on_gpu)]
+        if not usable:
+            raise InputError(f"The cluster has no node with a {'GPU' if on_gpu else 'CPU'}. {self.described()}")
+        best = max(usable, key=lambda node: (node.gpus * on_gpu, node.cpus))
+        workers = spec.workers or resolve(spec, images, best.cpus, best.gpus * on_gpu).workers or 1
+        on_each = best.gpus if on_gpu else math.ceil(workers / len(usable)) if spec.workers else workers
+        threads = spec.train.threads or max(1, min(MOST_CORES_PER_NODE_WORKER, best.cpus // on_each))
+        train = spec.train.model_copy(update={"threads": threads, "device": "gpu" if on_gpu else "cpu"})
+        spec = resolve(spec.model_copy(update={"workers": workers, "train": train}), images, best.cpus, workers)
+        if (room := self.room_for(spec)) < (least := spec.min_workers or workers):
+            raise InputError(
+                f"The job needs {count(least, 'worker')} with {count(threads, 'core')}{' and a GPU' * on_gpu} each, "
+                f"and the cluster can never hold more than {room}. {self.described()} Lower workers or train.threads."
+            )
+        return spec
+
+    def room_for(self, spec: JobSpec) -> int:
+        """How many of a placed spec's workers fit at once."""
+        on_gpu, threads = spec.train.device == "gpu", spec.train.threads or 1
+        return sum(min(node.cpus // threads, node.gpus if on_gpu else node.cpus) for node in self.nodes)
+
+    def needs(self, spec: JobSpec) -> dict[str, float]:
+        """Of each worker. A machine of one's own may be oversubscribed."""
+        cpus = {"CPU": float(spec.train.threads or 1) if self.shared else 1.0}
+        return cpus | ({"GPU": 1.0} if spec.train.device == "gpu" else {})
+
+    def wait_for_room(self, spec: JobSpec, on_queued: Callable[[], None]) -> float:
+        """Return the seconds spent in the queue. Asking is also what makes an autoscaler add nodes."""
+        if not self.shared:
+            return 0
+        from ray.util import placement_group, remove_placement_group
+
+        began, group = time.time(), placement_group([self.needs(spec)] * (spec.min_workers or spec.workers or 1))
+        if queued := not group.wait(_QUEUED_AFTER_SECONDS):
+            on_queued()
+            while not group.wait(60):
+                pass
+        remove_placement_group(group)
+        return (time.time() - began) * queued
+
+    def described(self) -> str:
+        shapes = [f"{count(node.cpus, 'core')} and {count(node.gpus, 'GPU')}" for node in self.nodes]
+        return (
+            f"Its nodes: {'; '.join(f'{shapes.count(each)} with {each}' for each in dict.fromkeys(shapes)) or 'none'}."
+        )
+
+
+def _node_facts(key: str) -> dict[str, str]:
+    adopt_clients_settings()
+    open_store().get_tagged(key, 1)
+    torch = importlib.metadata.version("torch").partition("+")[0]
+    return {"lightdet": __version__, "torch": torch}
+
+
+def _check_nodes(nodes: list[dict], key: str) -> None:
+    import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    task, own = ray.remote(num_cpus=0, max_retries=0)(_node_facts), _node_facts(key)
+    pinned = [task.options(scheduling_strategy=NodeAffinitySchedulingStrategy(n["NodeID"], soft=False)) for n in nodes]
+    for node, answer in zip(nodes, [each.remote(key) for each in pinned], strict=True):
+        name = f"The node {node['NodeManagerHostname']} ({node['NodeManagerAddress']})"
+        try:
+            facts = ray.get(answer)
+        except ray.exceptions.RayTaskError as error:
+            advice = (
+                "Give it the store's AWS_* variables."
+                if isinstance(error.cause, LightdetError)
+                else "Install lightdet."
+            )
+            raise LightdetError(f"{name} cannot read the job: {str(error.cause).strip()[-400:]} {advice}") from None
+        except ray.exceptions.RayError:  # It has just died, and will get no worker.
+            continue
+        for package, version in facts.items():
+            if version != own[package]:
+                raise InputError(f"{name} has {package} {version}, and the head has {own[package]}. Install the same.")

@@ -1,0 +1,1 @@
+"""A search: Ray Tune runs trials that Optuna proposes and ASHA stops."""
