@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: install tools demo test test-slow test-stack gpu-check lint format constraints
+.PHONY: install tools demo test test-slow test-stack gpu-check lint format reference constraints
 
 install: $(READY)
 
@@ -53,6 +53,9 @@ lint: $(READY)
 format: $(READY)
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
+
+reference: $(READY)
+	$(BIN)/python docs/make_reference.py
 
 # Pins what is installed now.
 constraints: $(READY)

@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import torch
-from common import table
 
+from common import table
 from lightdet.data.cache import open_cache
 from lightdet.data.memo import no_progress
 from lightdet.data.uploads import upload, without_paths
@@ -39,7 +39,12 @@ def cpu_ms(action: Callable[[], object], count: int) -> str:
 def costs(data: str) -> Iterator[tuple[str, str]]:
     spec, store = job_spec({"name": "costs", "data": {"sources": data}, "train": {"batch_size": 8}}), open_store()
     dataset, blueprint = plan_job(spec, None, Monitor())
-    files, remote, layout, group = dataset.files, without_paths(dataset), blueprint.card.layout, Group(torch.device("cpu"))
+    files, remote, layout, group = (
+        dataset.files,
+        without_paths(dataset),
+        blueprint.card.layout,
+        Group(torch.device("cpu")),
+    )
     tune_process(1)
     yield "the client uploads an image", cpu_ms(lambda: upload(files, store, no_progress), len(files))
     yield "the client finds it uploaded already", cpu_ms(lambda: upload(files, store, no_progress), len(files))

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../docs/job.schema.json
 # The default detector. Paths are relative to this file, and flags override it.
 name: parts
 data: my-dataset

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../docs/job.schema.json
 # Poly-YOLO with a second stage. The dataset needs polygon labels, and the backbone a GPU.
 name: outlines-refined
 data: my-dataset

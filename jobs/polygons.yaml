@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../docs/job.schema.json
 # Outlines as well as boxes. The dataset needs polygon labels.
 name: outlines
 data: my-dataset

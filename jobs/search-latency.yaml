@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../docs/job.schema.json
 # For `tune`: the best model within a limit. Backbone and input size join the preset's own space.
 name: parts-fast
 data: my-dataset

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../docs/job.schema.json
 # For `tune`: the share of negatives that count as hard, and the anchor, which starts at half the input.
 name: outlines-refined
 data: my-dataset

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../docs/job.schema.json
 # For `tune`: how many negatives SSD mines for each positive, and the scale of its priors.
 name: parts-ssd
 data: my-dataset

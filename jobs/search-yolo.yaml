@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../docs/job.schema.json
 # For `tune`: the number, scale and aspect of the anchors, round the k-means fit.
 name: parts-yolov5
 data: my-dataset

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../docs/job.schema.json
 # Small objects in large frames: overlapping tiles, in training and on the device.
 name: drone
 data:

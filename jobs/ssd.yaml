@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../docs/job.schema.json
 # SSDLite with the classic recipe: SGD, cut when AP stalls, and stopped when it no longer rises.
 name: parts-ssd
 data: my-dataset

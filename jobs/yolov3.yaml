@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../docs/job.schema.json
 # YOLOv3 on Darknet-53, with anchors fitted by k-means. It needs a GPU to be practical.
 name: parts-yolov3
 data: my-dataset

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../docs/fleet.schema.json
 # Jetson Orin cameras on JetPack 6 or 7. An engine must be built on an Orin with the same JetPack:
 # `promote --kit`, `lightdet-edge build` on one bench device, then `promote --artifact`.
 targets:

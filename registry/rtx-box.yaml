@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../docs/fleet.schema.json
 # PCs with an RTX card that watch several streams. The engine builds anywhere, and is scored where there is a GPU.
 targets:
   - kind: tensorrt-rtx

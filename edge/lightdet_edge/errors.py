@@ -34,3 +34,7 @@ def refuse(what: str, problems: Sequence[str], shown: int = 50) -> InputError:
     count = "a problem" if len(problems) == 1 else f"{len(problems):,} problems"
     rest = [f"... and {len(problems) - shown:,} more."] if len(problems) > shown else []
     return InputError("\n  ".join([f"{what} has {count}:", *problems[:shown], *rest]))
+
+
+def listed(names: Sequence[str], most: int = 20) -> str:
+    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)

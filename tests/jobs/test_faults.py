@@ -22,7 +22,9 @@ QUICK = TINY | {"size": 64, "epochs": 4, "train.batch_size": 16}
 
 
 def test_training_goes_on_through_an_outage_of_the_store_and_loses_no_metrics(shapes, monkeypatch):
-    def put(key, content, put=(folder := new_job(shapes, QUICK)).store.put):
+    folder = new_job(shapes, QUICK)
+
+    def put(key, content, put=folder.store.put):
         if 2 <= len(steps) < 16:
             refused.append(key)
             raise Unreachable("The store is down until the last step.")

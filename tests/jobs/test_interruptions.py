@@ -3,7 +3,6 @@
 import json
 import shutil
 import signal
-
 import subprocess
 from contextlib import suppress
 
@@ -19,7 +18,9 @@ EPOCHS = 16
 
 
 def submitted(data, home, *flags):
-    return start("submit", "--data", data, "--name", "stopped", "--size", 64, *as_flags(TINY), *flags, LIGHTDET_HOME=home)
+    return start(
+        "submit", "--data", data, "--name", "stopped", "--size", 64, *as_flags(TINY), *flags, LIGHTDET_HOME=home
+    )
 
 
 def saved_epoch():
@@ -116,6 +117,10 @@ def test_a_full_disk_ends_with_a_message_and_a_checkpoint_that_resumes(shapes, h
         assert "The disk is full" in finished(client, status=1)[0]["error"]
         (disk / "filler").unlink()
         (job,) = answer("jobs", "list")
-        assert (job["status"], 0 < job["epoch"] < 40, answer("jobs", "resume", job["job"])["epochs"]) == ("failed", True, 40)
+        assert (job["status"], 0 < job["epoch"] < 40, answer("jobs", "resume", job["job"])["epochs"]) == (
+            "failed",
+            True,
+            40,
+        )
     finally:
         subprocess.run(["umount", "--lazy", disk], check=True)

@@ -4,16 +4,14 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
-from lightdet.jobs.processes import own_session
 from lightdet_edge.cli import cli as edge
 from lightdet_edge.cuda import gpu_name
-from support.commands import answer, run, start
+from support.commands import answer, run
 from support.datasets import put
 from support.releases import fleet, variant, whole_release
 

@@ -35,7 +35,9 @@ def first_losses(spec, dataset):
     return torch.stack([loss for name, loss in learner.backward(batch).items() if name not in ("objects", "unmatched")])
 
 
-@pytest.mark.parametrize("preset", ["lightdet-n", "ssdlite-mobilenetv3", "yolov3", "yolov5-mobilenetv3", "poly-yolo-refine"])
+@pytest.mark.parametrize(
+    "preset", ["lightdet-n", "ssdlite-mobilenetv3", "yolov3", "yolov5-mobilenetv3", "poly-yolo-refine"]
+)
 def test_each_searched_parameter_changes_the_loss(preset, shapes):
     spec, dataset = spec_of(TINY | {"preset": preset, "size": 128, "train.batch_size": 2}), read(shapes)
     search = with_default_space(SearchSpec(), spec, (128, 128))
@@ -84,15 +86,32 @@ def test_a_bad_space_is_refused_before_any_job_exists(space, cause, tmp_path, ho
 
 def test_proposals_respect_types_never_repeat_and_close_in():
     spec = spec_of({})
-    search = search_spec(gather_settings(None, {"search.space.train.warmup_steps": {"low": 0, "high": 2}, "search.space.model.strides": [[16, 32], [8, 16, 32]]})["search"])
+    search = search_spec(
+        gather_settings(
+            None,
+            {
+                "search.space.train.warmup_steps": {"low": 0, "high": 2},
+                "search.space.model.strides": [[16, 32], [8, 16, 32]],
+            },
+        )["search"]
+    )
     trials = []
     while params := Sampler(spec, search).propose(trials):
         trials.append(Trial(number=len(trials), params=params, status="stopped", scores=[0.1]))
-    assert sorted((t.params["train.warmup_steps"], len(t.params["model.strides"])) for t in trials) == [(w, s) for w in range(3) for s in (2, 3)]
-    sampler, trials = Sampler(spec, search_spec({"space": {key: {"low": 0, "high": 1} for key in ("augment.mosaic", "augment.flip")}})), []
+    assert sorted((t.params["train.warmup_steps"], len(t.params["model.strides"])) for t in trials) == [
+        (w, s) for w in range(3) for s in (2, 3)
+    ]
+    sampler, trials = (
+        Sampler(
+            spec, search_spec({"space": {key: {"low": 0, "high": 1} for key in ("augment.mosaic", "augment.flip")}})
+        ),
+        [],
+    )
     for number in range(30):
         params = sampler.propose(trials)
-        trials.append(Trial(number=number, params=params, status="stopped", scores=[1 - abs(params["augment.mosaic"] - 0.3)]))
+        trials.append(
+            Trial(number=number, params=params, status="stopped", scores=[1 - abs(params["augment.mosaic"] - 0.3)])
+        )
     assert sum(trial.scores[0] for trial in trials[-10:]) > sum(trial.scores[0] for trial in trials[:10])
     assert next(iter(sampler.importance(trials))) == "augment.mosaic"
 

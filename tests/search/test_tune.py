@@ -1,6 +1,5 @@
 """Whole searches, on real Ray Tune and MLflow."""
 
-import shutil
 from pathlib import Path
 
 import pytest

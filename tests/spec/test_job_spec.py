@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -14,8 +13,6 @@ from support import datasets as make
 from support.commands import answer, run
 from support.datasets import put
 from support.networks import spec_of
-
-EXAMPLES = sorted((Path(__file__).parents[2] / "jobs").glob("*.yaml"))
 
 
 def test_flags_override_the_file_which_overrides_the_preset(tmp_path):
@@ -106,11 +103,6 @@ def test_what_needs_the_data_or_the_weights_is_refused_before_a_job_exists(setti
 def test_a_job_file_that_cannot_be_read(text, cause, tmp_path):
     with pytest.raises(InputError, match=cause):
         gather_settings(put(tmp_path / "job.yaml", text), {})
-
-
-@pytest.mark.parametrize("file", EXAMPLES, ids=lambda file: file.name)
-def test_the_example_jobs_are_valid(file):
-    assert job_spec(gather_settings(file, {})).name
 
 
 def test_help_imports_nothing_heavy():

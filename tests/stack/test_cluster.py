@@ -42,7 +42,9 @@ def one_whole_run(name, result):
 
 
 def test_submit_tune_and_promote_from_an_empty_home_reach_a_device(stack, shapes, tmp_path):
-    assert {each["part"]: each["ok"] for each in answer("doctor")}.items() >= dict.fromkeys(("store", "mlflow", "ray"), True).items()
+    assert {each["part"]: each["ok"] for each in answer("doctor")}.items() >= dict.fromkeys(
+        ("store", "mlflow", "ray"), True
+    ).items()
     data = shutil.copytree(shapes, tmp_path / "shapes")
     trained, messages = finished(submitted(data, "team", "--epochs", 8, "--size", 96, "--workers", 2))
     assert ("Uploaded 80 files" in messages, trained["metrics"]["ap50"] > 0.1) == (True, True)
@@ -68,7 +70,11 @@ def test_submit_tune_and_promote_from_an_empty_home_reach_a_device(stack, shapes
     assert "Started training worker group of size 2" in answer("jobs", "logs", trained["job"])["log"]
     store = open_store("s3://lightdet")
     with connected() as mlflow:
-        runs = [each.to_dictionary() for name in ("team", "searched") for each in mlflow.search_runs([mlflow.get_experiment_by_name(name).experiment_id])]
+        runs = [
+            each.to_dictionary()
+            for name in ("team", "searched")
+            for each in mlflow.search_runs([mlflow.get_experiment_by_name(name).experiment_id])
+        ]
     everything = b"".join([*map(store.get, store.listing("")), stack.ray_api("/api/jobs/"), str(runs).encode()])
     assert [secret for secret in stack.secrets if secret.encode() in everything] == []
 
@@ -78,7 +84,9 @@ def test_submit_tune_and_promote_from_an_empty_home_reach_a_device(stack, shapes
     assert answer("promote", tuned["model"], "--fleet", "later")["artifacts"][0]["ap"] is not None
 
 
-def test_after_a_killed_worker_and_driver_and_an_outage_the_weights_are_those_of_a_job_left_alone(stack, shapes, tmp_path, monkeypatch):
+def test_after_a_killed_worker_and_driver_and_an_outage_the_weights_are_those_of_a_job_left_alone(
+    stack, shapes, tmp_path, monkeypatch
+):
     finished(submitted(shapes, "calm", *LONG))
     client = submitted(data := shutil.copytree(shapes, tmp_path / "shapes"), "rough", *LONG)
     after_epoch("rough", 2)

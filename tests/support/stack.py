@@ -91,9 +91,16 @@ class Stack:
         if user:
             shutil.chown(home, "postgres")
         flags = [f"--username={settings['POSTGRES_USER']}", f"--pwfile={home}/password", "--auth=scram-sha-256"]
-        subprocess.run([POSTGRES / "initdb", "--no-sync", *flags, home / "data"], check=True, capture_output=True, cwd=home, **user)
+        subprocess.run(
+            [POSTGRES / "initdb", "--no-sync", *flags, home / "data"], check=True, capture_output=True, cwd=home, **user
+        )
         port = self._ports["5432"]
-        self._start("postgres", "postgres", [POSTGRES / "postgres", "-D", "data", "-h", "127.0.0.1", "-p", port, "-k", ""], **user)
+        self._start(
+            "postgres",
+            "postgres",
+            [POSTGRES / "postgres", "-D", "data", "-h", "127.0.0.1", "-p", port, "-k", ""],
+            **user,
+        )
         create = [POSTGRES / "createdb", "-h", "127.0.0.1", "-p", port, "-U", settings["POSTGRES_USER"], "mlflow"]
         password = {"PGPASSWORD": settings["POSTGRES_PASSWORD"]}
         wait_for(lambda: not subprocess.run(create, env=password, capture_output=True).returncode, 60)

@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from lightdet.api.comparison import compare_models as compare_models
     from lightdet.api.data import check_data as check_data
     from lightdet.api.data import convert_data as convert_data
     from lightdet.api.data import fit_anchors as fit_anchors
@@ -27,8 +28,10 @@ if TYPE_CHECKING:
     from lightdet.api.models import export_model as export_model
     from lightdet.api.models import list_models as list_models
     from lightdet.api.models import list_presets as list_presets
+    from lightdet.api.models import save_report as save_report
     from lightdet.api.models import serve_ui as serve_ui
     from lightdet.api.models import show_model as show_model
+    from lightdet.api.pages import write_page as write_page
     from lightdet.api.prediction import evaluate as evaluate
     from lightdet.api.prediction import evaluate_results as evaluate_results
     from lightdet.api.prediction import predict as predict
@@ -45,6 +48,7 @@ if TYPE_CHECKING:
     from lightdet.training.reporting import Monitor as Monitor
 
 _MODULES = {
+    "api.comparison": ("compare_models",),
     "api.data": ("check_data", "convert_data", "fit_anchors", "preview_data"),
     "api.fleets": (
         "create_fleet",
@@ -58,7 +62,8 @@ _MODULES = {
         "update_fleet",
     ),
     "api.jobs": ("cancel", "doctor", "follow_job", "job_log", "job_status", "list_jobs", "prune"),
-    "api.models": ("export_model", "list_models", "list_presets", "serve_ui", "show_model"),
+    "api.models": ("export_model", "list_models", "list_presets", "save_report", "serve_ui", "show_model"),
+    "api.pages": ("write_page",),
     "api.prediction": ("evaluate", "evaluate_results", "predict"),
     "api.promotion": ("promote", "write_kit"),
     "api.quickstart": ("demo",),

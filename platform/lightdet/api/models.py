@@ -15,11 +15,19 @@ from lightdet.fleet.releases import Promotion, read_promotion
 from lightdet.jobs.processes import own_session
 from lightdet.registry.connection import shown_uri
 from lightdet.registry.ui import server_command
-from lightdet.registry.versions import GRAPH, ModelVersion, fetch, find_version, list_versions, read_lineage
-from lightdet.spec.documents import FilePath
+from lightdet.registry.versions import (
+    GRAPH,
+    ModelVersion,
+    fetch,
+    fetch_report,
+    find_version,
+    list_versions,
+    read_lineage,
+)
+from lightdet.spec.documents import FilePath, checked_suffix
 from lightdet.spec.model import Blueprint, ModelSpec
 from lightdet.spec.presets import PRESETS
-from lightdet.spec.settings import home
+from lightdet.spec.settings import cache_folder, home
 from lightdet.store import open_store
 from lightdet_edge.card import Layout, ModelCard, Size
 from lightdet_edge.errors import InputError, LightdetError
@@ -29,6 +37,8 @@ from lightdet_edge.files import write_atomically
 class ModelDetails(ModelVersion):
     classes: list[str]
     size: Size
+    score: float
+    """The default threshold."""
     metrics: Metrics
     best_epoch: int
     dataset_hash: str
@@ -67,6 +77,7 @@ def show_model(model: str) -> ModelDetails:
         **lineage.model_dump(include={"dataset_hash", "made_val", "snapshot", "spec"}),
         classes=lineage.blueprint.card.classes,
         size=lineage.blueprint.card.layout.size,
+        score=lineage.blueprint.card.score,
         metrics=lineage.outcome.metrics,
         best_epoch=lineage.outcome.best_epoch,
         tracking_uri=shown_uri(),
@@ -77,9 +88,15 @@ def show_model(model: str) -> ModelDetails:
 
 def export_model(model: str, out: FilePath) -> Path:
     """Save a model's ONNX file, which is all that `lightdet_edge.Detector` needs."""
-    if (path := Path(out)).suffix.lower() != ".onnx":
-        raise InputError(f"{out}: give a file name that ends in .onnx.")
-    write_atomically(path, fetch(find_version(model), GRAPH).read_bytes())
+    write_atomically(path := checked_suffix(out, ".onnx"), fetch(find_version(model), GRAPH).read_bytes())
+    return path
+
+
+def save_report(model: str, out: FilePath | None = None) -> Path:
+    """Save a model's HTML report: by default in the cache."""
+    version = find_version(model)
+    path = checked_suffix(out or cache_folder("reports") / f"{version.job}.html", ".html")
+    write_atomically(path, fetch_report(version))
     return path
 
 

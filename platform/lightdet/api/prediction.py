@@ -20,9 +20,13 @@ from lightdet_edge.sources import Prediction, find_sources, predictions
 from lightdet_edge.video import is_live, is_video
 
 
+def is_model_file(model: FilePath) -> bool:
+    return str(model).lower().endswith(".onnx")
+
+
 def load_detector(model: FilePath) -> Detector:
     """`model` is `NAME`, `NAME/3`, `NAME@alias` or an .onnx file."""
-    if str(model).lower().endswith(".onnx"):
+    if is_model_file(model):
         return Detector(model)
     from lightdet.registry.versions import GRAPH, fetch, find_version
 

@@ -12,7 +12,7 @@ from lightdet.fleet import releases
 from lightdet.fleet.fleets import Fleet
 from lightdet.fleet.gate import Verdict
 from lightdet.spec.base import Settings
-from lightdet.spec.documents import FilePath
+from lightdet.spec.documents import FilePath, checked_suffix
 from lightdet.spec.fleet import FleetSpec
 from lightdet.spec.settings import ray_address
 from lightdet.store import open_store
@@ -109,8 +109,7 @@ def write_kit(
     """Save what `lightdet-edge build` needs on a bench device: prepared graphs, and the gate's images."""
     from lightdet.jobs.promotion.building import Promoter
 
-    if (path := Path(out)).suffix.lower() != ".zip":
-        raise InputError(f"{out}: give a file name that ends in .zip.")
+    path = checked_suffix(out, ".zip")
     store, monitor = open_store(), monitor or Monitor()
     request = _request(model, Fleet(fleet, store).state.settings, data, settings, monitor)
     return Kit(kit=path, model=request.version.model, targets=Promoter(request, store, monitor).write_kit(path))

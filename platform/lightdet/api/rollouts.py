@@ -3,18 +3,19 @@
 import time
 from collections import Counter
 from collections.abc import Callable
-from typing import Literal
+from datetime import UTC, datetime
+from typing import Literal, get_args
 
 from pydantic import BaseModel
 
 from lightdet.api.fleets import FleetSummary, summary_of
 from lightdet.fleet import health, rollouts
 from lightdet.fleet.fleets import Fleet, change_fleet
-from lightdet.fleet.health import Decision, DeviceHealth, Heard
+from lightdet.fleet.health import Decision, DeviceHealth, Health, Heard
 from lightdet.fleet.state import Change, State
 from lightdet.registry.promotions import point_alias
 from lightdet.store import Store, Unreachable, open_store
-from lightdet_edge.errors import LightdetError
+from lightdet_edge.errors import LightdetError, listed
 
 
 class FleetStatus(FleetSummary):
@@ -26,6 +27,26 @@ class FleetStatus(FleetSummary):
     counts: dict[str, int]
     """Devices by health."""
     devices: list[DeviceHealth]
+    """Worst first."""
+
+    @property
+    def running(self) -> dict[str, int]:
+        """Devices by the release that they last reported."""
+        return dict(Counter(device.release or "none" for device in self.devices).most_common())
+
+    @property
+    def summary(self) -> list[str]:
+        rolling = "" if self.percent is None else f", at {self.percent:g}% after {self.stable or 'no release'}"
+        lines = [f"Its release is {self.release} ({self.model}){rolling}." if self.release else "It has no release."]
+        if decision := self.decision:
+            lines.append(f"`fleet watch` would {decision.action}: {decision.reason} {listed(decision.devices)}".strip())
+        lines.append(f"Last change: {self.last_change.action}. {self.last_change.detail}")
+        when = f"{self.expires.astimezone():%Y-%m-%d %H:%M}"
+        is_expired = self.expires < datetime.now(UTC)
+        lines.append(
+            f"Signatures EXPIRED on {when}. Run `fleet renew`." if is_expired else f"Signatures expire on {when}."
+        )
+        return lines + ["This machine has no key folder for it, so none of this is verified."] * (not self.key_folder)
 
 
 class Steered(FleetSummary):
@@ -101,6 +122,7 @@ def watch(
 
 def _status(fleet: Fleet, heard: dict[str, Heard]) -> FleetStatus:
     devices = health.assess(fleet.state, fleet.devices, heard, fleet.store.now())
+    devices.sort(key=lambda device: (get_args(Health).index(device.health), device.device))
     return FleetStatus(
         **dict(summary_of(fleet)),
         stable=fleet.state.stable,

@@ -73,6 +73,13 @@ class Tuned(Trained):
     job_file: Path
     plots: list[Path]
 
+    @property
+    def verdict(self) -> str:
+        winner = (
+            f"trial {self.winner} wins" if self.winner else "none clearly beat the default recipe, which is returned"
+        )
+        return f"Of {len(self.trials)} trials, {winner}."
+
 
 @overload
 def submit(file: FilePath | None = None, *, detach: Literal[False] = False, **job: Unpack[JobArguments]) -> Trained: ...

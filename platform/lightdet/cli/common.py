@@ -61,6 +61,21 @@ def data_options(function: Function) -> Function:
     return run
 
 
+def html_option(function: Function) -> Function:
+    """Add `--html`. The command's result goes to `terminal.page`."""
+
+    @click.option("--html", metavar="FILE.html", help="Also write the result as a page.")
+    @functools.wraps(function)
+    def run(terminal: Any, html: str | None, **options: Any) -> None:
+        if html:  # Before the work, which may take hours.
+            from lightdet.spec.documents import checked_suffix
+
+            terminal.html = checked_suffix(html, ".html")
+        function(terminal, **options)
+
+    return run
+
+
 def parse_settings(pairs: Iterable[str]) -> dict[str, Any]:
     return dict(map(_setting, pairs))
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import lightdet
-from lightdet.cli.common import command, data_options, preset_option, size_option
+from lightdet.cli.common import command, data_options, html_option, preset_option, size_option
 
 if TYPE_CHECKING:
     from lightdet.cli.terminal import Terminal
@@ -29,6 +29,7 @@ def _with(settings: dict[str, Any], **flags: Any) -> dict[str, Any]:
 @preset_option
 @size_option
 @data_options
+@html_option
 def check(terminal: Terminal, sources: tuple[str], settings: dict[str, Any], **flags: Any) -> None:
     """Say what a dataset holds and what is wrong with it. Exits 0 when training can go ahead.
 
@@ -37,7 +38,7 @@ def check(terminal: Terminal, sources: tuple[str], settings: dict[str, Any], **f
     lightdet-platform data check labels.json --images photos --size 640
     """
     report = lightdet.check_data(sources, settings=_with(settings, **flags), monitor=terminal)
-    if terminal.result(report):
+    if terminal.result(terminal.page(report)):
         splits, held = report.splits, report.labelled
         terminal.say(
             f"{report.format}: {held.objects:,} labels of {len(report.classes)} classes, for {held.images:,} images."

@@ -65,7 +65,11 @@ def update(terminal: Terminal, name: str, pairs: tuple[str], **options: Any) -> 
 
 @command(fleet, "list")
 def list_(terminal: Terminal) -> None:
-    """List fleets and their releases."""
+    """List fleets and their releases.
+
+    \b
+    lightdet-platform fleet list
+    """
     if terminal.result(summaries := lightdet.list_fleets()):
         rows = [(s.fleet, ", ".join(s.targets), s.model, s.release, s.percent and f"{s.percent:g}%") for s in summaries]
         terminal.table(("fleet", "targets", "model", "release", "rolling out"), rows)

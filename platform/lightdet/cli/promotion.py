@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import lightdet
-from lightdet.cli.common import command, data_options, sources_option
+from lightdet.cli.common import command, data_options, html_option, sources_option
 
 if TYPE_CHECKING:
     from lightdet.api.promotion import Promoted
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 @click.option("--override", metavar="REASON", help="Publish even if the gate refuses. The reason is recorded.")
 @click.option("--replace", is_flag=True, help="Take the place of a release that is still rolling out.")
 @data_options
+@html_option
 def promote(
     terminal: Terminal, model: str, kit: str, artifacts: tuple[str], override: str, replace: bool, **options: Any
 ) -> None:
@@ -34,8 +35,8 @@ def promote(
     """
     from lightdet.fleet.gate import Refused
 
-    if kit and (artifacts or override):
-        raise lightdet.InputError("--kit publishes nothing, so it takes no --artifact or --override.")
+    if kit and (artifacts or override or terminal.html):
+        raise lightdet.InputError("--kit publishes nothing, so it takes no --artifact, --override or --html.")
     if kit:
         if terminal.result(saved := lightdet.write_kit(model, kit, monitor=terminal, **options)):
             terminal.say(
@@ -48,10 +49,10 @@ def promote(
             model, artifacts=artifacts, override=override, replace=replace, monitor=terminal, **options
         )
     except Refused as refusal:
-        if terminal.result({"error": str(refusal), "gate": refusal.verdicts}):
+        if terminal.result({"error": str(refusal), "gate": terminal.page(refusal).verdicts}):
             _show_gate(terminal, refusal.verdicts)
         raise
-    if terminal.result(promoted):
+    if terminal.result(terminal.page(promoted)):
         _show_gate(terminal, promoted.gate)
         show_release(terminal, promoted)
 

@@ -17,7 +17,11 @@ if TYPE_CHECKING:
 @command()
 @click.option("--out", default="lightdet-demo", show_default=True, help="A folder for the dataset and the picture.")
 def demo(terminal: Terminal, out: str) -> None:
-    """Draw a dataset of shapes, train on it, promote the model to a device and picture its detections."""
+    """Draw a dataset of shapes, train on it, promote the model to a device and picture its detections.
+
+    \b
+    lightdet-platform demo
+    """
     if terminal.result(result := lightdet.demo(out, monitor=terminal)):
         terminal.say(f"Registered {result.trained.model}: AP {result.trained.metrics.ap:.3f} on val.")
         show_release(terminal, result.promoted)

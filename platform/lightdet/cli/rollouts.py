@@ -3,56 +3,39 @@
 from __future__ import annotations
 
 from collections import Counter
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import TYPE_CHECKING, Literal
 
 import click
 
 import lightdet
-from lightdet.cli.common import command
+from lightdet.cli.common import command, html_option
 from lightdet.cli.fleets import fleet, fleet_argument
+from lightdet_edge.errors import listed
 
 if TYPE_CHECKING:
     from lightdet.api.rollouts import Event, FleetStatus
     from lightdet.cli.terminal import Terminal
 
 _DEVICES_SHOWN = 40
-_WORST_FIRST = ["failed", "blocked", "silent", "updating", "settling", "healthy"]
-
-
-def _named(devices: list[str]) -> str:
-    return ", ".join(devices[:10]) + f" and {len(devices) - 10:,} more" * (len(devices) > 10)
 
 
 @command(fleet)
 @fleet_argument
+@html_option
 def status(terminal: Terminal, name: str) -> None:
     """Show who runs what, who failed and why, and when the signatures expire.
 
     \b
     lightdet-platform fleet status lab
     """
-    if terminal.result(found := lightdet.fleet_status(name)):
+    if terminal.result(found := terminal.page(lightdet.fleet_status(name))):
         _show_status(terminal, found)
 
 
 def _show_status(terminal: Terminal, found: FleetStatus) -> None:
-    rolling = "" if found.percent is None else f", at {found.percent:g}% after {found.stable or 'no release'}"
-    terminal.say(
-        f"{found.fleet}: {found.release} ({found.model}){rolling}." if found.release else f"{found.fleet}: no release."
-    )
-    if decision := found.decision:
-        names = f" ({_named(decision.devices)})" * bool(decision.devices)
-        terminal.say(f"`fleet watch` would {decision.action}: {decision.reason}{names}")
-    expired = found.expires < datetime.now(UTC)
-    terminal.say(
-        f"Last change: {found.last_change.action}. {found.last_change.detail}",
-        f"Signatures {'EXPIRED' if expired else 'expire'} on {found.expires.astimezone():%Y-%m-%d %H:%M}."
-        + " Run `fleet renew`." * expired
-        + " This machine has no key folder for the fleet, so none of this is verified." * (not found.key_folder),
-        "",
-    )
-    devices = sorted(found.devices, key=lambda each: (_WORST_FIRST.index(each.health), each.device))
+    terminal.say(*found.summary, "")
+    devices = found.devices
     if len(devices) > _DEVICES_SHOWN:
         groups = Counter((each.release, each.health) for each in devices)
         terminal.table(("release", "health", "devices"), [(*group, f"{number:,}") for group, number in groups.items()])
@@ -70,7 +53,7 @@ def _show_status(terminal: Terminal, found: FleetStatus) -> None:
         for each in devices[:_DEVICES_SHOWN]
     ]
     if rows:
-        first = "device" + " (* in the rollout)" * bool(decision)
+        first = "device" + " (* in the rollout)" * bool(found.decision)
         terminal.table((first, "health", "release", "target", "reported", "a frame", ""), rows)
     else:
         terminal.say(f"No devices. Next: lightdet-platform fleet enroll {found.fleet} DEVICE --out FILE")
@@ -115,7 +98,6 @@ def watch(terminal: Terminal, name: str, every: float, until: Literal["once", "s
 
     def tell(event: Event) -> None:
         if terminal.result(event):
-            names = f" ({_named(event.devices)})" * bool(event.devices)
-            terminal.say(f"{datetime.now():%H:%M:%S} {event.event}: {event.detail}{names}")
+            terminal.say(f"{datetime.now():%H:%M:%S} {event.event}: {event.detail} {listed(event.devices)}".strip())
 
     lightdet.watch(name, every=every, until=until or None, tell=tell)

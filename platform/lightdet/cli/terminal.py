@@ -4,7 +4,8 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 from pydantic_core import to_json
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     import rich.progress
 
 _PLAIN_LINE_SECONDS = 15
+PageT = TypeVar("PageT")
 
 
 class Terminal(Monitor):
@@ -23,6 +25,7 @@ class Terminal(Monitor):
 
     def __init__(self, as_json: bool) -> None:
         self.as_json = as_json
+        self.html: Path | None = None
         self._live = sys.stderr.isatty()
         self._bar: rich.progress.Progress | None = None
         self._board: list[str] = []
@@ -37,6 +40,14 @@ class Terminal(Monitor):
             click.echo(to_json(value))
         self._answered = True
         return not self.as_json
+
+    def page(self, result: PageT) -> PageT:
+        """Write it as a page, if that was asked for."""
+        if self.html:
+            from lightdet.api.pages import write_page
+
+            self.note(f"Wrote {write_page(result, self.html)}")  # type: ignore[arg-type]
+        return result
 
     def say(self, *lines: str) -> None:
         click.echo(printable("\n".join(lines)))
@@ -82,7 +93,7 @@ class Terminal(Monitor):
             )
 
     def trials(self, trials: Sequence[Trial]) -> None:
-        from lightdet.cli.leaderboard import leaderboard, shown_value
+        from lightdet.reports.trials import leaderboard, shown_value
 
         self._board = _lines(*leaderboard(trials)) if trials else []
         for trial in trials:

@@ -7,7 +7,16 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import lightdet
-from lightdet.cli.common import LAUNCHED, Function, command, data_options, preset_option, size_option, sources_option
+from lightdet.cli.common import (
+    LAUNCHED,
+    Function,
+    command,
+    data_options,
+    html_option,
+    preset_option,
+    size_option,
+    sources_option,
+)
 
 if TYPE_CHECKING:
     from lightdet.api.jobs import JobSummary
@@ -55,6 +64,7 @@ def submit(terminal: Terminal, file: str | None, data: tuple[str], **options: An
 @click.option("--trials", metavar="N", help="The most settings to try. By default as many as the time allows.")
 @click.option("--out", metavar="DIR", help="A folder for the plots and the winner's job file.")
 @_job_options
+@html_option
 def tune(terminal: Terminal, file: str | None, data: tuple[str], **options: Any) -> None:
     """Search mining, anchors, learning rate and augmentation, then train and register the winner.
 
@@ -62,7 +72,13 @@ def tune(terminal: Terminal, file: str | None, data: tuple[str], **options: Any)
     lightdet-platform tune --data my-dataset --name parts --time 15m
     lightdet-platform tune jobs/search-ssd.yaml --data my-dataset --set search.max_latency_ms=10
     """
-    show_result(terminal, lightdet.tune(file, data=data or None, monitor=terminal, launched=LAUNCHED, **options))
+    if options["detach"] and (terminal.html or options["out"]):
+        raise lightdet.InputError(
+            "A detached search has no result yet. Once it ends, `jobs resume JOB` saves its files."
+        )
+    show_result(
+        terminal, terminal.page(lightdet.tune(file, data=data or None, monitor=terminal, launched=LAUNCHED, **options))
+    )
 
 
 def show_result(terminal: Terminal, result: Trained | JobSummary) -> None:
@@ -80,23 +96,19 @@ def show_result(terminal: Terminal, result: Trained | JobSummary) -> None:
     terminal.say(
         f"Registered {result.model}: AP {metrics.ap:.3f}, AP50 {metrics.ap50:.3f}{masks} on val, "
         f"from epoch {result.best_epoch} of {result.epochs}.",
-        f"Next: lightdet-platform predict {result.model} IMAGES --save pictures",
+        f"Next: lightdet-platform models show {result.model} --open",
+        f"  or: lightdet-platform predict {result.model} IMAGES --save pictures",
         f"  or: lightdet-platform promote {result.model} --fleet FLEET",
     )
 
 
 def _show_search(terminal: Terminal, tuned: Tuned) -> None:
-    from lightdet.cli.leaderboard import leaderboard, trial_table
+    from lightdet.reports.trials import leaderboard, trial_table
 
     terminal.table(*leaderboard(tuned.trials))
     if tuned.frontier:
         terminal.say("", "The frontier of accuracy and latency:")
         terminal.table(*trial_table([tuned.trials[number] for number in tuned.frontier]))
-    verdict = (
-        f"trial {tuned.winner} wins" if tuned.winner else "none clearly beat the default recipe, which is returned"
-    )
-    terminal.say(
-        "", f"Of {len(tuned.trials)} trials, {verdict}. Its job file and the plots are in {tuned.job_file.parent}"
-    )
+    terminal.say("", tuned.verdict, f"Its job file and the plots are in {tuned.job_file.parent}")
     if tuned.test:
         terminal.say(f"On test, which chose nothing: AP {tuned.test.ap:.3f}, AP50 {tuned.test.ap50:.3f}.")

@@ -1,1 +1,1 @@
-"""COCO metrics."""
+"""COCO metrics, error analysis and intervals."""

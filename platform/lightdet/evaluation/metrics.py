@@ -1,6 +1,6 @@
 """COCO's average precision, computed by hotcoco."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,23 +29,26 @@ class Metrics(BaseModel):
         return self.ap if self.mask_ap is None else (self.ap + self.mask_ap) / 2
 
 
-def coco_metrics(truth: COCO, found: COCO, names: dict[int, str], kind: str = "bbox") -> Metrics:
-    """Score boxes (`bbox`) or masks (`segm`). `names` maps category ids to class names."""
-    evaluator = COCOeval(truth, found, kind)
+def _precisions(evaluator: COCOeval) -> np.ndarray:
+    """By threshold, recall, class and size, at 100 detections. It is -1 where there are no objects."""
     evaluator.evaluate()
     evaluator.accumulate()
     assert evaluator.eval is not None
-    # Thresholds, recalls, classes; for all sizes and 100 detections. It is -1 where there are no objects.
-    precision = np.asarray(evaluator.eval["precision"])[..., 0, -1]
+    return np.asarray(evaluator.eval["precision"])[..., -1]
 
-    def mean(values: np.ndarray) -> float | None:
-        return float(values[values >= 0].mean()) if (values >= 0).any() else None
 
+def _mean(precisions: np.ndarray) -> float | None:
+    return float(precisions[precisions >= 0].mean()) if (precisions >= 0).any() else None
+
+
+def coco_metrics(truth: COCO, found: COCO, names: dict[int, str], kind: str = "bbox") -> Metrics:
+    """Score boxes (`bbox`) or masks (`segm`). `names` maps category ids to class names."""
+    precision = _precisions(evaluator := COCOeval(truth, found, kind))[..., 0]
     per_class: dict[str, float | None] = {}
     for position, category in enumerate(evaluator.params.cat_ids):
         if per_class.get(names[category]) is None:  # Roboflow's unused category may share a real one's name.
-            per_class[names[category]] = mean(precision[..., position])
-    ap, ap50, ap75 = (mean(values) or 0.0 for values in (precision, precision[0], precision[5]))
+            per_class[names[category]] = _mean(precision[..., position])
+    ap, ap50, ap75 = (_mean(values) or 0.0 for values in (precision, precision[0], precision[5]))
     return Metrics(ap=ap, ap50=ap50, ap75=ap75, per_class=per_class, images=len(truth.get_img_ids()))
 
 
@@ -67,6 +70,46 @@ def score_detections(split: Split, classes: Sequence[str], detections: Sequence[
     return with_masks(metrics, coco_metrics(truth, masks, names, "segm"))
 
 
+def _box_evaluator(split: Split, classes: Sequence[str], detections: Sequence[Detections]) -> COCOeval:
+    truth, found = _truth(split, dict(enumerate(classes)), masks=False), _result_rows(classes, detections)
+    return COCOeval(truth, truth.load_res(found[found[:, 6] >= 0]), "bbox")
+
+
+def ap_by_size(split: Split, classes: Sequence[str], detections: Sequence[Detections]) -> dict[str, float | None]:
+    """By COCO's bounds on a box's area. None for a size with no objects."""
+    precision = _precisions(_box_evaluator(split, classes, detections))
+    return {name: _mean(precision[..., place]) for place, name in enumerate(("small", "medium", "large"), 1)}
+
+
+class Matches(NamedTuple):
+    """Of one class in one image."""
+
+    image: int
+    class_id: int
+    objects: int
+    scores: np.ndarray
+    hits: np.ndarray
+    """(IoUs, detections)."""
+    counted: np.ndarray
+    """(IoUs, detections) false for those in an ignored region."""
+
+
+def image_matches(
+    split: Split, classes: Sequence[str], detections: Sequence[Detections], **settings: list[Any]
+) -> Iterator[Matches]:
+    """As COCO matches them. `settings` replace its own."""
+    params = (evaluator := _box_evaluator(split, classes, detections)).params
+    for name, value in (settings | {"area_rng": params.area_rng[:1], "area_rng_lbl": ["all"]}).items():
+        setattr(params, name, value)
+    evaluator.params = params
+    evaluator.evaluate()
+    for row in filter(None, evaluator.eval_imgs):
+        shape = len(params.iou_thrs), len(row["dtScores"])
+        counted, objects = np.reshape(row["dtIgnore"], shape) == 0, int(np.equal(row["gtIgnore"], 0).sum())
+        hits = (np.reshape(row["dtMatches"], shape) > 0) & counted
+        yield Matches(row["image_id"], row["category_id"], objects, np.array(row["dtScores"]), hits, counted)
+
+
 class Tally(NamedTuple):
     objects: int
     found: int
@@ -75,17 +118,9 @@ class Tally(NamedTuple):
 
 def tally_detections(split: Split, classes: Sequence[str], detections: Sequence[Detections]) -> dict[str, Tally]:
     """For each class, what all of these detections get right and wrong at an IoU of 0.5."""
-    truth, found = _truth(split, dict(enumerate(classes)), masks=False), _result_rows(classes, detections)
-    evaluator = COCOeval(truth, truth.load_res(found[found[:, 6] >= 0]), "bbox")
-    params = evaluator.params
-    params.iou_thrs, params.max_dets = [0.5], [max(1, *map(len, detections))]
-    evaluator.params = params
-    evaluator.evaluate()
     counts = np.zeros((len(classes), 3), int)
-    for image in filter(None, evaluator.eval_imgs):
-        if list(image["aRng"]) == list(params.area_rng[0]):
-            matched = np.array(image["dtMatches"][0])[~np.array(image["dtIgnore"][0], bool)] > 0
-            counts[image["category_id"]] += (np.equal(image["gtIgnore"], 0).sum(), matched.sum(), (~matched).sum())
+    for each in image_matches(split, classes, detections, iou_thrs=[0.5], max_dets=[max(1, *map(len, detections))]):
+        counts[each.class_id] += (each.objects, each.hits.sum(), (each.counted & ~each.hits).sum())
     return {name: Tally(*row) for name, row in zip(classes, counts.tolist(), strict=True)}
 
 
@@ -124,7 +159,7 @@ def _truth(split: Split, names: dict[int, str], *, masks: bool) -> COCO:
         split.image_ids[objects],
         class_ids,
         boxes,
-        area=boxes[:, 2] * boxes[:, 3],  # It only sorts objects into sizes, which are not reported.
+        area=boxes[:, 2] * boxes[:, 3],
         iscrowd=crowds[objects],
         segmentation=segmentation,
     )

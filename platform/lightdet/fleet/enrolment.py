@@ -9,7 +9,7 @@ from lightdet.fleet.fleets import Fleet, change_fleet
 from lightdet.fleet.state import Device
 from lightdet.spec.devices import DeviceSpec
 from lightdet.store import Store
-from lightdet_edge.errors import InputError, refuse, suggestion
+from lightdet_edge.errors import InputError, listed, refuse, suggestion
 from lightdet_edge.files import write_atomically
 from lightdet_edge.protocol import Enrolment, new_report_keys, report_key
 
@@ -38,7 +38,7 @@ def enrol(fleet: Fleet, wanted: Mapping[Path, DeviceSpec], *, replace: bool) -> 
         _check(current, wanted, replace)
         current.devices.update(joining)
         _cover(current)
-        return _named(list(joining))
+        return f"{listed(list(joining))}."
 
     change_fleet(fleet.name, fleet.store, "enroll", join)
 
@@ -49,7 +49,7 @@ def retire(name: str, store: Store, devices: Sequence[str]) -> None:
             if not fleet.devices.pop(device, None):
                 raise InputError(f"{name} has no device '{device}'. {suggestion(device, fleet.devices)}")
         _cover(fleet)
-        return _named(devices)
+        return f"{listed(devices)}."
 
     change_fleet(name, store, "retire", leave)
     for device in devices:
@@ -83,7 +83,3 @@ def _check(fleet: Fleet, wanted: Mapping[Path, DeviceSpec], replace: bool) -> No
 def _cover(fleet: Fleet) -> None:
     if fleet.state.rollout:
         rollouts.widen(fleet.state, fleet.devices_with_targets())
-
-
-def _named(devices: Sequence[str]) -> str:
-    return ", ".join(devices[:20]) + f" and {len(devices) - 20:,} more" * (len(devices) > 20) + "."

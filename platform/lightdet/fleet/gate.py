@@ -52,7 +52,7 @@ class Verdict(BaseModel):
 
 class Refused(GateRefusal):
     def __init__(self, model: str, verdicts: list[Verdict]) -> None:
-        self.verdicts = verdicts
+        self.model, self.verdicts = model, verdicts
         lines = [
             f"{verdict.target}, {verdict.precision}: {check.check} is {shown(check.value)}, and must be {check.limit}."
             for verdict in verdicts

@@ -15,7 +15,8 @@ from lightdet.store import Store
 from lightdet_edge.errors import InputError
 from lightdet_edge.protocol import MAX_REPORT_BYTES, Report, Usage, report_key
 
-Health = Literal["healthy", "settling", "updating", "blocked", "failed", "silent"]
+Health = Literal["failed", "blocked", "silent", "updating", "settling", "healthy"]
+"""Worst first."""
 _FRAMES_COMPARED = 200
 _DETECTIONS_EXPECTED = 100
 """Below these counts, a change in latency or detection rate may be chance."""

@@ -25,7 +25,7 @@ from lightdet.jobs.supervisor import CANCEL
 from lightdet.jobs.tracking import Tracker
 from lightdet.registry import runs
 from lightdet.registry.connection import shown_uri
-from lightdet.registry.versions import GRAPH, WEIGHTS
+from lightdet.registry.versions import GRAPH, REPORT, WEIGHTS
 from lightdet.spec.job import JobSpec
 from lightdet.store import open_store, patient, patiently
 from lightdet.training.reporting import Progress
@@ -135,7 +135,7 @@ class Driver:
                 folder.update(status=status, **changes)
                 if status != "succeeded":
                     self._end_runs(status, search.run_id if search else None)
-            for file in (GRAPH, WEIGHTS) if status == "succeeded" else ():
+            for file in (GRAPH, WEIGHTS, REPORT) if status == "succeeded" else ():
                 folder.store.delete(folder.key(file))
         except Exception:
             traceback.print_exc()

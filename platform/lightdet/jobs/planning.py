@@ -105,7 +105,9 @@ def draw_blueprint(spec: JobSpec, dataset: Dataset, layout: Layout, parent: Blue
         anchors = parent.anchors
     cells = [np.unique(centre_cells(train, layout, s)).tolist() for s in model.strides] if model.prune_grid else None
     card = ModelCard(
-        classes=dataset.classes, layout=layout, **model.model_dump(include={"score", "iou", "max_detections"})
+        classes=dataset.classes,
+        layout=layout,
+        **model.model_dump(include={"score", "iou", "max_detections"}, exclude_none=True),
     )
     return Blueprint(preset=spec.preset, model=model, card=card, anchors=anchors, cells=cells)
 

@@ -9,7 +9,7 @@ from lightdet.jobs.records import JobFolder
 from lightdet.jobs.search.tracking import SearchTracker
 from lightdet.registry import runs
 from lightdet.registry.registration import register
-from lightdet.registry.versions import GRAPH, WEIGHTS, Lineage, find_version, read_lineage, snapshot_store
+from lightdet.registry.versions import GRAPH, REPORT, WEIGHTS, Lineage, find_version, read_lineage, snapshot_store
 from lightdet.spec.settings import store_location
 
 _SYNC_SECONDS = 5.0
@@ -52,6 +52,9 @@ class Tracker:
         folder, record, outcome = self._folder, self._folder.record(), self._folder.outcome()
         assert outcome
         runs.log_best(self._run_id, outcome.metrics, outcome.best_epoch)
+        runs.log_file(self._run_id, REPORT, folder.store.get(folder.key(REPORT)))
+        if outcome.score is not None:
+            record.blueprint.card.score = outcome.score
         lineage = Lineage(
             job=folder.job,
             spec=record.spec.model_dump(mode="json"),

@@ -8,10 +8,9 @@ import torch
 from lightdet.data.cache import FittedImages, open_cache
 from lightdet.jobs.networks import is_pretrained, starting_network
 from lightdet.jobs.records import JobFolder, JobRecord, Notes
+from lightdet.jobs.results import hand_over
 from lightdet.models.cost import count_parameters
-from lightdet.models.rounding import settle_weights, simulate_int8
-from lightdet.models.weights import weights_bytes
-from lightdet.registry.versions import GRAPH, WEIGHTS
+from lightdet.models.rounding import simulate_int8
 from lightdet.spec.job import JobSpec, seconds
 from lightdet.store import patiently
 from lightdet.training.group import Group, tune_process
@@ -23,7 +22,6 @@ from lightdet.training.validation import validate
 from lightdet_edge.errors import LightdetError
 from lightdet_edge.stored import Stored
 
-_IMAGES_CHECKED = 2
 _QAT_INPUTS = 48
 _SPARE_SHARE, _MOST_SPARE_SECONDS = 0.015, 15
 """Of a time budget, in case the machine is busier at the end than it was at the start."""
@@ -84,7 +82,7 @@ def work(folder: JobFolder, group: Group, import_seconds: float) -> None:
     try:
         learner, images = _prepare(folder, record, group, monitor, ["val", "train", *["test"] * bool(record.search)])
         # Export and registration come out of the budget. They scale with the machine and the weights.
-        finishing = import_seconds * (1.7 + count_parameters(learner.network) / 2e7 + 0.5 * bool(record.search))
+        finishing = import_seconds * (1.85 + count_parameters(learner.network) / 2e7 + 0.5 * bool(record.search))
         allowed = seconds(spec.time) if spec.time else None
         deadline = allowed and record.launched + allowed - finishing - min(_MOST_SPARE_SECONDS, _SPARE_SHARE * allowed)
         if group.leads and deadline and deadline < time.time():
@@ -93,15 +91,11 @@ def work(folder: JobFolder, group: Group, import_seconds: float) -> None:
         outcome = loop.run()
         # Only now, and only once, so that nothing is ever chosen by it.
         test = validate(loop.best(), images["test"], group) if "test" in images else None
+        detections = loop.best_detections()
         if outcome:
-            from lightdet.export.graph import export_graph  # Only the leader needs ONNX, and not before its first step.
-
             monitor.progress(Progress(activity="Exporting", fraction=1))
-            settle_weights(network := loop.best())
-            folder.store.put(folder.key(GRAPH), export_graph(network, images["val"].inputs(_IMAGES_CHECKED)))
-            folder.store.put(folder.key(WEIGHTS), weights_bytes(network))
-            folder.outbox.flush()
-            folder.put("outcome.json", outcome.model_copy(update={"test": test}))
+            outcome.test = test.metrics if test else None
+            hand_over(folder, loop.best(), outcome, detections, images["val"])
     finally:
         folder.outbox.flush()
 

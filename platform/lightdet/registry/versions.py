@@ -20,6 +20,7 @@ from lightdet_edge.files import write_atomically
 from lightdet_edge.stored import Stored
 
 GRAPH, WEIGHTS, LINEAGE = "model.onnx", "weights.safetensors", "lineage.json"
+REPORT = "report.html"
 
 
 class Lineage(Stored):
@@ -120,6 +121,13 @@ def fetch(version: ModelVersion, file: str) -> Path:
             raise LightdetError(f"{source} is damaged: its hash is not the one that was registered.")
         write_atomically(path, content)
     return path
+
+
+def fetch_report(version: ModelVersion) -> bytes:
+    with connected() as client, tempfile.TemporaryDirectory() as folder:
+        if REPORT not in [file.path for file in client.list_artifacts(version.run_id)]:
+            raise InputError(f"The run of {version.model} has no {REPORT}. Training it again makes one.")
+        return Path(client.download_artifacts(version.run_id, REPORT, folder)).read_bytes()
 
 
 def snapshot_store(lineage: Lineage, store: Store) -> Store:

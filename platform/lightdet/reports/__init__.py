@@ -1,1 +1,1 @@
-"""Pictures of labels, detections and anchors."""
+"""Pictures, plots and HTML pages."""

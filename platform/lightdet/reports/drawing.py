@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from lightdet.data.dataset import Points
+from lightdet.reports.fonts import font_for
 from lightdet_edge.detections import Detections
 from lightdet_edge.errors import InputError
 from lightdet_edge.images import IMAGE_SUFFIXES, Pixels
@@ -33,12 +34,12 @@ def draw_objects(
 ) -> Image.Image:
     image = Image.fromarray(pixels)
     pen, stroke = ImageDraw.Draw(image, "RGBA"), max(1, round(max(image.size) / 300))
-    font = ImageFont.load_default(max(10, max(image.size) // 50))
     for class_id, parts in zip(class_ids, polygons, strict=False):
         for part in parts:
             pen.polygon(part.ravel().tolist(), (*colour(class_id), 70), colour(class_id))
     for box, class_id, caption in reversed(list(zip(boxes_xyxy.tolist(), class_ids, captions, strict=True))):
         pen.rectangle(box, outline=colour(class_id), width=stroke)
+        font = font_for(caption, max(10, max(image.size) // 50))
         _, _, width, height = pen.textbbox((0, 0), caption, font)
         x, y = max(0, min(box[0], image.width - width - 4)), max(0, box[1] - height - 2)
         pen.rectangle((x, y, x + width + 4, y + height + 2), colour(class_id))

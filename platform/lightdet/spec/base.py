@@ -64,15 +64,15 @@ def _dotted_keys(schema: type[BaseModel], prefix: str = "") -> list[str]:
     keys = []
     for name, field in schema.model_fields.items():
         keys.append(prefix + name)
-        for member in _sections_in(field.annotation):
+        for member in sections_in(field.annotation):
             keys += _dotted_keys(member, f"{prefix}{name}.")
     return keys
 
 
-def _sections_in(annotation: Any) -> list[type[BaseModel]]:
+def sections_in(annotation: Any) -> list[type[BaseModel]]:
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         return [annotation]
-    return [section for member in get_args(annotation) for section in _sections_in(member)]
+    return [section for member in get_args(annotation) for section in sections_in(member)]
 
 
 def _key_suggestion(key: str, keys: list[str]) -> str:

@@ -4,6 +4,7 @@ import io
 import json
 import os
 import re
+from pathlib import Path
 from typing import Any
 
 from lxml import etree
@@ -33,6 +34,13 @@ class DocumentError(InputError):
     def __str__(self) -> str:
         place = f"{self.file}:{self.line}" if self.line else self.file
         return f"{place}: {self.message}" if self.file else self.message
+
+
+def checked_suffix(out: FilePath, suffix: str) -> Path:
+    """For a file that we write, so that a slip cannot replace one of another kind."""
+    if (path := Path(out)).suffix.lower() != suffix:
+        raise InputError(f"{out}: give a file name that ends in {suffix}.")
+    return path
 
 
 def _read_bytes(path: FilePath, limit: int) -> bytes:

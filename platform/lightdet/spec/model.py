@@ -71,8 +71,8 @@ class ModelSpec(Section):
     tiles: Annotated[tuple[TileCount, TileCount], AsPair] = (1, 1)
     """Columns and rows of overlapping tiles, as 3x2, for small objects in large frames."""
     tile_overlap: float = Field(0.2, ge=0.05, le=0.5)
-    score: Fraction = 0.25
-    """The default score threshold in prediction."""
+    score: Fraction | None = None
+    """The default score threshold in prediction. By default the one with the best F1 on val."""
     iou: Fraction = 0.6
     """Overlap above which the weaker of two boxes is suppressed."""
     max_detections: int = Field(300, ge=1, le=10_000)

@@ -26,7 +26,6 @@ _SSD = Preset(300, {}).but(
         "anchors": {"per_level": [4, 6, 6, 6, 6, 6], "fit": "scales"},
         "ohem": {"ratio": 3},
         "resize": "stretch",
-        "score": 0.2,
         "iou": 0.45,
         "max_detections": 200,
     },

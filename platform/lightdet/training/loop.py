@@ -21,6 +21,7 @@ from lightdet.training.learner import Learner
 from lightdet.training.reporting import EpochRecord, Monitor, Outcome, Progress
 from lightdet.training.schedule import PLATEAU_PATIENCE, Budget, Clock, learning_rate
 from lightdet.training.validation import validate
+from lightdet_edge.detections import Detections
 from lightdet_edge.errors import LightdetError
 
 VALIDATION_SHARE = 0.06
@@ -49,6 +50,7 @@ class Loop:
         self._total_steps = spec.epochs and spec.epochs * self._batches.steps_per_epoch
         self._state = checkpoints.state() or LoopState()
         self._best_weights: dict[str, Tensor] = {}
+        self._best_found: list[Detections] = []
         if self._state.file:
             tensors = checkpoints.tensors(self._state)
             learner.load_state_dict(tensors)
@@ -98,6 +100,12 @@ class Loop:
         """The best epoch's network, on every worker."""
         self._learner.average.load_state_dict(self._best_weights)
         return self._learner.average
+
+    def best_detections(self) -> list[Detections]:
+        """On val, for the leader. All workers must call it: those from before a resume have to be made again."""
+        if self._group.agree(not self._best_found)[0]:
+            self._best_found = (validate(self.best(), self._val, self._group) or (None, []))[1]
+        return self._best_found
 
     def _requests(self) -> Iterator[Request]:
         for step in itertools.count(self._state.step):
@@ -160,13 +168,13 @@ class Loop:
 
     def _validate(self) -> Metrics | None:
         state, began = self._state, time.time()
-        metrics = validate(self._learner.average, self._val, self._group)
+        metrics, found = validate(self._learner.average, self._val, self._group) or (None, [])
         if metrics and (state.best is None or metrics.fitness > state.best.fitness):
             state.stalled, state.improved_epoch = -1, state.epoch
         if metrics and (state.best is None or metrics.fitness >= state.best.fitness):  # Of equals, the later.
             state.best, state.best_epoch = metrics, state.epoch
         if self._group.agree(state.best_epoch == state.epoch)[0]:
-            self._best_weights = copy.deepcopy(self._learner.average.state_dict())
+            self._best_weights, self._best_found = copy.deepcopy(self._learner.average.state_dict()), found
         state.stalled += 1
         if state.stalled > PLATEAU_PATIENCE:
             state.stalled, state.plateaus = 0, state.plateaus + 1

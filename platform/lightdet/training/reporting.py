@@ -40,6 +40,8 @@ class Outcome(Stored):
     """In training steps and validation."""
     step_seconds: float = 0.0
     """In training steps alone, with their loading."""
+    score: float | None = None
+    """The model's default threshold."""
     test: Metrics | None = None
     """Of a search's winner."""
 
@@ -61,6 +63,11 @@ class Trial(BaseModel):
     latency_ms: float | None = None
     size_mb: float | None = None
     error: str | None = None
+
+    @property
+    def standing(self) -> tuple[int, list[float]]:
+        """Sorts those that ran further above the rest."""
+        return len(self.scores), self.scores[-1:]
 
 
 class Monitor:

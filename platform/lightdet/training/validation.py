@@ -1,5 +1,7 @@
 """Validation, through the very pre- and post-processing that devices run."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -8,14 +10,20 @@ from lightdet.data.cache import FittedImages
 from lightdet.evaluation.metrics import Metrics, score_detections
 from lightdet.models.network import Network
 from lightdet.training.group import Group
+from lightdet_edge.detections import Detections
 from lightdet_edge.detector import detect
 from lightdet_edge.postprocess import SCORE_FLOOR
 
 _VIEWS_PER_PASS = {"cpu": 4, "cuda": 32}
 
 
+class Validated(NamedTuple):
+    metrics: Metrics
+    detections: list[Detections]
+
+
 @torch.no_grad()
-def validate(network: Network, images: FittedImages, group: Group) -> Metrics | None:
+def validate(network: Network, images: FittedImages, group: Group) -> Validated | None:
     """Each worker takes every nth image, with no padding, so each counts once. Only the leader gets the result."""
     card, split = network.blueprint.card, images.split
 
@@ -30,4 +38,5 @@ def validate(network: Network, images: FittedImages, group: Group) -> Metrics | 
     by_rank = group.gather(found)
     if not group.leads:
         return None
-    return score_detections(split, card.classes, [by_rank[i % group.size][i // group.size] for i in range(len(split))])
+    found = [by_rank[place % group.size][place // group.size] for place in range(len(split))]
+    return Validated(score_detections(split, card.classes, found), found)

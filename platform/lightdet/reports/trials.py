@@ -30,5 +30,5 @@ def trial_table(trials: Sequence[Trial]) -> Table:
 
 def leaderboard(trials: Sequence[Trial]) -> Table:
     """The best, those that ran further first; and the default, wherever it stands."""
-    ranked = sorted(trials, key=lambda trial: (len(trial.scores), trial.scores[-1:]), reverse=True)
+    ranked = sorted(trials, key=lambda trial: trial.standing, reverse=True)
     return trial_table([trial for place, trial in enumerate(ranked) if place < _LEADERS or not trial.number])

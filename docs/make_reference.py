@@ -1,0 +1,82 @@
+"""Writes reference.md and the JSON Schemas from the commands and the specs: `make reference`."""
+
+import inspect
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+from pydantic import BaseModel
+from pydantic_core import to_json
+
+from lightdet.cli.main import cli
+from lightdet.spec.base import sections_in
+from lightdet.spec.fleet import FleetSpec
+from lightdet.spec.schemas import file_schema
+from lightdet.spec.search import JobFile
+from lightdet_edge.cli import cli as edge_cli
+
+ROOT = Path(__file__).parents[1]
+
+
+def cell(text: str) -> str:
+    return " ".join(text.split()).replace("|", "\\|")
+
+
+def commands(command: click.Command, path: str) -> Iterator[tuple[str, click.Command]]:
+    if isinstance(command, click.Group):
+        for name, each in sorted(command.commands.items()):
+            yield from commands(each, f"{path} {name}")
+    else:
+        yield path, command
+
+
+def command_lines(path: str, command: click.Command) -> Iterator[str]:
+    context = click.Context(command, info_name=path)
+    summary, _, examples = inspect.cleandoc(command.help or "").partition("\b")
+    yield from (f"### `{' '.join([path, *command.collect_usage_pieces(context)[1:]])}`", "", summary.strip(), "")
+    yield from ("```sh", examples.strip(), "```", "")
+    if flags := [
+        record for each in command.params if each.name != "as_json" and (record := each.get_help_record(context))
+    ]:
+        yield from ("| flag | meaning |", "| --- | --- |", *(f"| `{cell(a)}` | {cell(b)} |" for a, b in flags), "")
+
+
+def key_lines(schema: type[BaseModel], prefix: str = "") -> Iterator[str]:
+    for name, field in schema.model_fields.items():
+        sections, default = sections_in(field.annotation), field.default
+        if name != "format_version" and not (sections and isinstance(default, BaseModel)):
+            shown = "" if field.is_required() or sections else f"`{to_json(default).decode()}`"
+            yield f"| `{prefix}{name}` | {shown} | {cell(field.description or '')} |"
+        for section in sections:
+            step = "[]." if isinstance(default, list) else ".KEY." if isinstance(default, dict) else "."
+            if name != "data" or schema is not FleetSpec:
+                yield from key_lines(section, prefix + name + step)
+
+
+def reference() -> Iterator[str]:
+    yield from (
+        "# Reference",
+        "",
+        "`make reference` writes this page. Every command also takes `--json` and `--help`.",
+        "",
+    )
+    for title, program, name in (("Commands", cli, "lightdet-platform"), ("On a device", edge_cli, "lightdet-edge")):
+        yield from (f"## {title}", "")
+        for path, command in commands(program, name):
+            yield from command_lines(path, command)
+    for title, schema in (("The job file", JobFile), ("The fleet file", FleetSpec)):
+        yield from (f"## {title}", "", *["A preset changes some of these defaults.", ""] * (schema is JobFile))
+        yield from ("| key | default | meaning |", "| --- | --- | --- |", *key_lines(schema), "")
+
+
+def generated() -> dict[Path, str]:
+    schemas = {
+        ROOT / f"docs/{kind}.schema.json": json.dumps(file_schema(kind), indent=1) + "\n" for kind in ("job", "fleet")
+    }
+    return schemas | {ROOT / "docs/reference.md": "\n".join(reference())}
+
+
+if __name__ == "__main__":
+    for file, text in generated().items():
+        file.write_text(text)
