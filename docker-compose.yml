@@ -104,7 +104,7 @@ services:
       - --artifacts-destination=s3://lightdet/mlflow
     environment:
       <<: *s3
-      MLFLOW_BACKEND_STORE_URI: postgresql://mlflow:${POSTGRES_PASSWORD_OF_STACK}@postgres:5432/mlflow
+      MLFLOW_BACKEND_STORE_URI: postgresql+psycopg2://mlflow:${POSTGRES_PASSWORD_OF_STACK}@postgres:5432/mlflow
       MLFLOW_DISABLE_TELEMETRY: "true"
       MLFLOW_SERVER_ENABLE_JOB_EXECUTION: "false"
       # Clients know the bucket by another address than the server does.

@@ -30,7 +30,9 @@ def newest(name):
 
 
 def after_epoch(name, epoch):
-    return wait_for(lambda: (job := newest(name)) and job.epoch > epoch and job)
+    job = wait_for(lambda: (job := newest(name)) and (job.epoch > epoch or job.status == "failed") and job)
+    assert job.status == "running", job.error
+    return job
 
 
 def one_whole_run(name, result):

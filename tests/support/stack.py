@@ -12,9 +12,17 @@ from urllib.request import Request, urlopen
 
 from lightdet.jobs.processes import own_session
 from support.commands import processes_of, wait_for
+from support.datasets import put
 from support.servers import ROOT, first_put, free_ports, tool, weed_ports
 
 POSTGRES = max(Path("/usr/lib/postgresql").glob("*/bin"), default=None, key=lambda path: int(path.parent.name))
+# The setting that keeps Ray on loopback also makes its command line refuse a second node, so only that sees another.
+_RAY = f"""#!{sys.executable}
+from types import SimpleNamespace
+from ray.scripts import scripts
+scripts.ray_constants = SimpleNamespace(**vars(scripts.ray_constants) | {{"ENABLE_RAY_CLUSTER": True}})
+scripts.main()
+"""
 _SERVICES = "postgres|seaweedfs|mlflow|ray-head|localhost|127.0.0.1"
 
 
@@ -39,6 +47,7 @@ class Stack:
     def __init__(self, folder):
         self.folder, self._running = Path(folder), {}
         self.folder.chmod(0o755)
+        put(self.folder / "bin/ray", _RAY).chmod(0o755)
         make_secrets(folder).check_returncode()
         self._ports = dict(zip(("5432", "8333", "5000", "6379", "8265"), map(str, free_ports(5)), strict=True))
         self._services = json.loads(self._local(compose_config(folder).stdout))["services"]
@@ -60,7 +69,7 @@ class Stack:
     def _start(self, name, service, command, settings=(), **options):
         home = self.home(name)
         environment = {
-            "PATH": f"{Path(sys.executable).parent}:/usr/bin:/bin",
+            "PATH": f"{self.folder}/bin:{Path(sys.executable).parent}:/usr/bin:/bin",
             "HOME": str(home),
             "LIGHTDET_HOME": str(home),
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
@@ -73,6 +82,13 @@ class Stack:
         log = running.enter_context((self.folder / f"{name}.log").open("ab"))
         command = list(map(str, command))
         return running.enter_context(own_session(command, env=environment, cwd=home, stdout=log, stderr=log, **options))
+
+    def _await(self, name, process, condition):
+        def is_ready():
+            assert process.poll() is None, (self.folder / f"{name}.log").read_text()[-3000:]
+            return condition()
+
+        wait_for(is_ready)
 
     def kill(self, name):
         self._running.pop(name).close()
@@ -114,8 +130,8 @@ class Stack:
         wait_for(lambda: first_put(self.client["AWS_ENDPOINT_URL"], "lightdet", *credentials), 90)
 
     def start_mlflow(self):
-        self._start("mlflow", "mlflow", self._services["mlflow"]["command"])
-        wait_for(lambda: answers(f"{self.client['MLFLOW_TRACKING_URI']}/health"))
+        server = self._start("mlflow", "mlflow", self._services["mlflow"]["command"])
+        self._await("mlflow", server, lambda: answers(f"{self.client['MLFLOW_TRACKING_URI']}/health"))
 
     def start_node(self, name, *flags, **settings):
         service, before = "ray-head" if name == "head" else "ray-worker", self.live_nodes()
@@ -124,8 +140,8 @@ class Stack:
         own += ["--num-cpus=1", "--object-store-memory=100000000", "--min-worker-port=0", "--max-worker-port=0"]
         own += [f"--temp-dir={self.folder}/ray"] * (name == "head")
         *shell, script = self._services[service]["command"]
-        self._start(name, service, [*shell, " ".join([script, *own, *flags])], settings)
-        wait_for(lambda: self.live_nodes() - before)
+        node = self._start(name, service, [*shell, " ".join([script, *own, *flags])], settings)
+        self._await(name, node, lambda: self.live_nodes() - before)
 
     def ray_api(self, path):
         token = {"Authorization": f"Bearer {self.client['RAY_AUTH_TOKEN']}"}
