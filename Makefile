@@ -10,7 +10,7 @@ install: $(READY)
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev,openvino,tensorrt-rtx]'
+	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[cluster,dev,openvino,tensorrt-rtx]'
 	@# The default backbone's weights are fetched now, so that the tests need no network.
 	-$(BIN)/python -c "from lightdet.models.pretrained import *; weights_file(ModelSpec())"
 	touch $@

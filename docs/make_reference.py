@@ -17,6 +17,11 @@ from lightdet.spec.search import JobFile
 from lightdet_edge.cli import cli as edge_cli
 
 ROOT = Path(__file__).parents[1]
+INTRODUCTION = """`make reference` writes this page. Every command also takes `--json` and `--help`.
+
+For Tab completion, add `eval "$(lightdet-platform completion bash)"` to your shell's start-up file; `zsh` and `fish`
+work alike. For an editor's, begin a job file with `# yaml-language-server: $schema=job.schema.json`. The schemas of
+[jobs](job.schema.json) and [fleets](fleet.schema.json) are here, and `lightdet-platform schema` prints them."""
 
 
 def cell(text: str) -> str:
@@ -58,7 +63,7 @@ def reference() -> Iterator[str]:
     yield from (
         "# Reference",
         "",
-        "`make reference` writes this page. Every command also takes `--json` and `--help`.",
+        INTRODUCTION,
         "",
     )
     for title, program, name in (("Commands", cli, "lightdet-platform"), ("On a device", edge_cli, "lightdet-edge")):

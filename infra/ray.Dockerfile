@@ -5,7 +5,7 @@ FROM python:3.11.13-slim-bookworm
 RUN apt-get update && apt-get install -y --no-install-recommends procps wget && rm -rf /var/lib/apt/lists/*
 
 COPY . /src
-RUN pip install --no-cache-dir -c /src/constraints.txt '/src[openvino,tensorrt-rtx]' && rm -r /src
+RUN pip install --no-cache-dir -c /src/constraints.txt '/src[cluster,openvino,tensorrt-rtx]' && rm -r /src
 
 # Without this file, Ray asks cloud metadata addresses what machine it is on.
 RUN useradd --create-home --uid 1000 ray \

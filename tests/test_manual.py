@@ -110,7 +110,7 @@ def test_the_quick_start_and_every_python_example_run(shapes, tmp_path):
 
     shutil.copytree(shapes, tmp_path / "my-dataset")
     shutil.copy(next(shutil.copytree(shapes / "images/val", tmp_path / "photos").iterdir()), tmp_path / "photo.jpg")
-    execute("bash", "-ec", quick(blocks(ROOT / "README.md", "sh")[1]).replace(" --open", ""))
+    execute("bash", "-ec", "export BROWSER=true\n" + quick(blocks(ROOT / "README.md", "sh")[1]))
     execute("lightdet-platform", "models", "export", "parts", "parts.onnx")
     examples = [example for page in PAGES for example in blocks(page, "python")]
     assert len(examples) >= 4

@@ -46,7 +46,7 @@ def test_each_kind_of_error():
         (NOTHING, 0): 2,
         (NOTHING, 1): 1,
     }
-    assert (analysis.worst_images(5), analysis.suspect_labels(5)) == ([(0, 5)], [(0, 0), (0, 1)])
+    assert (analysis.worst_images(5), analysis.suspect_labels(5)) == ([(0, 5)], [(0, 0)])
 
 
 def test_the_best_threshold_lies_between_the_last_hit_and_the_noise():
@@ -77,9 +77,7 @@ def test_hits_and_false_detections_are_cocos(scene):
     tallies, confusion = tally_detections(split, CLASSES, scene[1]).values(), analysis.confusion()
     assert [confusion[side, side] for side in (0, 1)] == [tally.found for tally in tallies]
     assert sum(image.wrong.sum() for image in analysis.images) == sum(tally.false for tally in tallies)
-    assert [sum(n for (row, _), n in confusion.items() if row == side) for side in (0, 1)] == [
-        t.objects for t in tallies
-    ]
+    assert confusion[0, 1] + confusion[1, 0] == analysis.errors()["wrong class"]
 
 
 @given(scenes())

@@ -1,5 +1,6 @@
 """Jobs on a Ray head and a second node, with PostgreSQL, SeaweedFS and the MLflow server."""
 
+import re
 import shutil
 import time
 
@@ -7,7 +8,7 @@ import pytest
 
 import lightdet
 from lightdet.jobs import remote
-from lightdet.jobs.records import JobFolder
+from lightdet.jobs.records import PAUSE, JobFolder
 from lightdet.registry.connection import connected
 from lightdet.store import open_store
 from support.commands import answer, as_flags, finished, run, running, start, wait_for
@@ -17,7 +18,7 @@ from support.networks import TINY
 from support.releases import fleet, whole_release
 
 pytestmark = pytest.mark.stack
-EPOCHS = 60
+EPOCHS = 40
 LONG = ["--size", 64, "--epochs", EPOCHS, "--workers", 2, *as_flags(TINY | {"train.validate_every": 10})]
 
 
@@ -113,16 +114,21 @@ def test_after_a_killed_worker_and_driver_and_an_outage_the_weights_are_those_of
     assert rough == calm
 
 
-def test_an_elastic_job_goes_on_without_a_dead_node(stack, shapes):
+def test_an_elastic_job_goes_on_without_a_dead_node_and_grows_back(stack, shapes):
     client = submitted(shapes, "elastic", *LONG, "--set", "min_workers=1")
-    after_epoch("elastic", 2)
+    job = after_epoch("elastic", 2)
     assert running(stack.home("node"), "ray::RayTrainWorker")
     stack.kill("node")
     try:
-        result, messages = finished(client)
+        after_epoch("elastic", newest("elastic").epoch + 2)
+        (survivor,) = running(stack.home("head"), "ray::RayTrainWorker")
+        survivor.suspend()  # Or it could end before the node is back.
     finally:
         stack.start_second_node()
-    assert "Restarting from epoch" in messages
+    wait_for(lambda: open_store().exists(f"jobs/{job.job}/{PAUSE}"))
+    survivor.resume()
+    result, messages = finished(client)
+    assert re.findall(r"room for (\d)", messages) == ["2", "1", "2"]
     one_whole_run("elastic", result)
 
 

@@ -149,7 +149,7 @@ def _comparison_page(comparison: Comparison) -> Page:
             for name, scores in comparison.rows
             for own in [scores[place]]
         ]
-        page.table(("class", comparison.models[0], model, "difference", "interval", ""), rows)
+        page.table(("class", "first", "this", "change", "interval", ""), rows)
     return page
 
 

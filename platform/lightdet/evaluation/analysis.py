@@ -141,17 +141,14 @@ class Analysis:
         return {"missed": missed} | {str(verdict): int(counts[verdict]) for verdict in list(Verdict)[1:-1]}
 
     def confusion(self) -> Counter[tuple[int, int]]:
-        """By labelled class and predicted class, either of which may be `NOTHING`. Each object counts once."""
+        """By labelled class and predicted class, either of which may be `NOTHING`."""
         counts: Counter[tuple[int, int]] = Counter()
         for image, sample in zip(self.images, self.split, strict=True):
-            seen_as = dict.fromkeys(np.flatnonzero(~sample.ignored).tolist(), NOTHING)
-            for row in np.argsort(image.verdicts, kind="stable"):
-                predicted, about = int(image.found.class_ids[row]), int(image.objects[row])
-                if image.verdicts[row] <= Verdict.WRONG_CLASS and seen_as[about] == NOTHING:
-                    seen_as[about] = predicted
-                elif image.verdicts[row] != Verdict.IGNORED:
-                    counts[NOTHING, predicted] += 1
-            counts.update((int(sample.class_ids[about]), predicted) for about, predicted in seen_as.items())
+            on_object, counted = image.verdicts <= Verdict.WRONG_CLASS, image.verdicts != Verdict.IGNORED
+            labelled = np.append(sample.class_ids, NOTHING)[np.where(on_object, image.objects, NOTHING)]
+            counts.update(zip(labelled[counted].tolist(), image.found.class_ids[counted].tolist(), strict=True))
+            unseen = np.setdiff1d(np.flatnonzero(~sample.ignored), image.objects[on_object])
+            counts.update((class_id, NOTHING) for class_id in sample.class_ids[unseen].tolist())
         return counts
 
     def worst_images(self, most: int) -> list[tuple[int, int]]:
@@ -170,4 +167,5 @@ class Analysis:
                 (image.found.scores[row], place, row)
                 for row in np.flatnonzero(disagrees & (image.found.scores >= sure))
             ]
-        return [(place, int(row)) for _, place, row in sorted(suspects, reverse=True)[:most]]
+        surest = {place: int(row) for _, place, row in sorted(suspects)}  # One for each image.
+        return sorted(surest.items(), key=lambda pair: -self.images[pair[0]].found.scores[pair[1]])[:most]

@@ -3,10 +3,13 @@
 import importlib.metadata
 import math
 import os
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from joblib import cpu_count
 from pydantic import BaseModel, PositiveInt, TypeAdapter, ValidationError
@@ -21,7 +24,7 @@ from lightdet_edge import __version__
 from lightdet_edge.errors import InputError, LightdetError
 
 _AUTOSCALING = "LIGHTDET_AUTOSCALING_NODES"
-_QUEUED_AFTER_SECONDS = 2
+_QUEUED_AFTER_SECONDS, _GROW_AFTER_SECONDS = 2, 30
 
 
 class Nodes(BaseModel, extra="forbid"):
@@ -92,19 +95,49 @@ class Cluster:
         cpus = {"CPU": float(spec.train.threads or 1) if self.shared else 1.0}
         return cpus | ({"GPU": 1.0} if spec.train.device == "gpu" else {})
 
-    def wait_for_room(self, spec: JobSpec, on_queued: Callable[[], None]) -> float:
-        """Return the seconds spent in the queue. Asking is also what makes an autoscaler add nodes."""
+    def wait_for_room(self, spec: JobSpec, on_queued: Callable[[], None]) -> tuple[int, float]:
+        """How many workers fit now, and the seconds spent in the queue. Asking makes an autoscaler add nodes.
+
+        Ray Train's own elastic policy counts a node that has just died, and what a killed job had reserved.
+        """
+        most = spec.workers or 1
         if not self.shared:
-            return 0
+            return most, 0
+        import ray
+
+        began, least = time.time(), spec.min_workers or most
+        with self._asking(spec, [least]) as (needed,):
+            if queued := not ray.wait([needed], timeout=_QUEUED_AFTER_SECONDS)[0]:
+                on_queued()
+                ray.get(needed)
+            waited = (time.time() - began) * queued
+            with self._asking(spec, [1] * (most - least)) as more:
+                granted = ray.wait(more, num_returns=len(more), timeout=_QUEUED_AFTER_SECONDS)[0] if more else []
+        return least + len(granted), waited
+
+    def wait_to_grow(self, spec: JobSpec, workers: int, over: threading.Event) -> bool:
+        """True once there is room for more than `workers`. Not at once, since a restart is not free."""
+        import ray
+
+        if workers == spec.workers or over.wait(_GROW_AFTER_SECONDS):
+            return False
+        with self._asking(spec, [1] * ((spec.workers or 1) - workers)) as more:
+            while not over.is_set():
+                if ray.wait(more, timeout=1)[0]:
+                    return True
+        return False
+
+    @contextmanager
+    def _asking(self, spec: JobSpec, sizes: list[int]) -> Iterator[list[Any]]:
+        """For each size, a promise of room for that many workers, which is held until the block ends."""
         from ray.util import placement_group, remove_placement_group
 
-        began, group = time.time(), placement_group([self.needs(spec)] * (spec.min_workers or spec.workers or 1))
-        if queued := not group.wait(_QUEUED_AFTER_SECONDS):
-            on_queued()
-            while not group.wait(60):
-                pass
-        remove_placement_group(group)
-        return (time.time() - began) * queued
+        groups = [placement_group([self.needs(spec)] * size) for size in sizes]
+        try:
+            yield [group.ready() for group in groups]
+        finally:
+            for group in groups:
+                remove_placement_group(group)
 
     def described(self) -> str:
         shapes = [f"{count(node.cpus, 'core')} and {count(node.gpus, 'GPU')}" for node in self.nodes]

@@ -17,9 +17,8 @@ from typing import NoReturn
 from lightdet.data.findings import count
 from lightdet.jobs.cluster import Cluster
 from lightdet.jobs.environment import redacted
-from lightdet.jobs.launching import RESERVE
 from lightdet.jobs.processes import end_session
-from lightdet.jobs.records import JobFolder, JobRecord, Status
+from lightdet.jobs.records import PAUSE, RESERVE, JobFolder, JobRecord, Status
 from lightdet.jobs.search.log import read_log
 from lightdet.jobs.supervisor import CANCEL
 from lightdet.jobs.tracking import Tracker
@@ -81,32 +80,53 @@ class Driver:
                 from lightdet.jobs.search.tuner import Search
 
                 search = Search(folder, cluster, self._scratch)
-                search.run(self._queue(cluster, search.shape), self._update)
+                self._queue(cluster, search.shape)
+                search.run(self._record, self._update)
             self._train(cluster, self._update(spec=cluster.place(self._record.spec, images)).spec)
         finally:
             over.set()
             tracker.join()
 
-    def _queue(self, cluster: Cluster, spec: JobSpec) -> JobRecord:
+    def _queue(self, cluster: Cluster, spec: JobSpec) -> int:
+        """Returns how many workers there is room for."""
+
         def on_queued() -> None:
             self._update(status="queued")
             self._folder.put("progress.json", Progress(activity="Waiting for the cluster's resources"))
 
-        waited = cluster.wait_for_room(spec, on_queued)
-        return self._update(status="running", launched=self._record.launched + waited)
+        workers, waited = cluster.wait_for_room(spec, on_queued)
+        self._update(status="running", launched=self._record.launched + waited)
+        return workers
+
+    def _run_workers(self, cluster: Cluster, spec: JobSpec) -> None:
+        """Until training ends, or pauses so that it can go on with more workers."""
+        from lightdet.jobs.ray_train import run_workers
+
+        def grow() -> None:
+            if cluster.wait_to_grow(spec, workers, over):
+                folder.store.put(folder.key(PAUSE), b"pause")
+
+        folder, workers, over = self._folder, self._queue(cluster, spec), threading.Event()
+        if spec.min_workers:
+            folder.store.delete(folder.key(PAUSE))
+            folder.note(f"There is room for {workers} of {count(spec.workers or 1, 'worker')}.")
+        threading.Thread(target=grow, daemon=True).start()
+        try:
+            run_workers(folder.job, spec.model_copy(update={"workers": workers}), cluster, self._scratch)
+        finally:
+            over.set()
 
     def _train(self, cluster: Cluster, spec: JobSpec) -> None:
         folder, length = self._folder, count(spec.epochs, "epoch") if spec.epochs else spec.time
         workers = count(spec.workers or 1, f"{spec.train.device.upper()} worker")
         length = "the rest of the budget" if self._record.search and spec.time else length
         folder.note(f"Training for {length} on {workers}, in batches of {spec.train.batch_size}.")
-        from lightdet.jobs.ray_train import WorkerLost, run_workers
+        from lightdet.jobs.ray_train import WorkerLost
 
         fruitless, saved = 0, folder.checkpoints.state()
         while not folder.outcome():
-            self._queue(cluster, spec)
             try:
-                run_workers(folder.job, spec, cluster, self._scratch)
+                self._run_workers(cluster, spec)
             except WorkerLost as loss:
                 traceback.print_exc()
                 before, saved = saved, folder.checkpoints.state()

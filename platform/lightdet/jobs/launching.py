@@ -12,7 +12,7 @@ from lightdet.data.findings import count
 from lightdet.data.opening import open_dataset
 from lightdet.data.uploads import UPLOADED, upload, upload_key, uploaded_name, without_paths
 from lightdet.jobs.processes import python_command
-from lightdet.jobs.records import ACTIVE, BaseRecord, JobFolder, JobRecord, Owner
+from lightdet.jobs.records import ACTIVE, RESERVE, BaseRecord, JobFolder, JobRecord, Owner
 from lightdet.jobs.remote import JobsApi
 from lightdet.jobs.search.log import read_log
 from lightdet.jobs.search.space import backbones_of
@@ -31,8 +31,6 @@ from lightdet_edge.errors import InputError, LightdetError
 _SUPERVISOR = "lightdet.jobs.supervisor"
 _REMOTE_POLL_SECONDS = 1.0
 _CANCEL_SECONDS = 60
-RESERVE = "reserve"
-"""Room that is given back to record the end of a job that has filled the disk."""
 
 
 def check_services() -> JobsApi | None:

@@ -22,6 +22,7 @@ from lightdet.jobs.entering import enter_worker
 from lightdet.spec.job import JobSpec
 from lightdet_edge.errors import LightdetError
 
+_UNUSED_CALLBACKS = ("DatasetsCallback", "PlacementGroupCleanerCallback")
 _LESS_MEMORY = "Lower train.batch_size or size, or give the machine more memory. "
 _MEETING_TIME = timedelta(hours=6)
 """How long a worker waits for the others, which may be building a large cache."""
@@ -45,20 +46,18 @@ class _SharedGpusConfig(BackendConfig):
 
 class _Trainer(DataParallelTrainer):
     def _create_default_callbacks(self) -> list[Any]:
-        # Each starts a process: one for Ray Data, and one to tidy a cluster that outlives the job.
-        unused = ["DatasetsCallback", *["PlacementGroupCleanerCallback"] * bool(self.train_loop_config["scratch"])]
-        return [each for each in super()._create_default_callbacks() if type(each).__name__ not in unused]
+        # Each starts a process: one for Ray Data, and one to free what Ray frees anyway when the job ends.
+        return [each for each in super()._create_default_callbacks() if type(each).__name__ not in _UNUSED_CALLBACKS]
 
 
 def run_workers(job: str, spec: JobSpec, cluster: Cluster, scratch: Path, until: float | None = None) -> None:
     """Train and export; or train a trial `until` a share of its length. An expected failure is raised as itself."""
-    is_elastic = spec.min_workers and spec.min_workers != spec.workers
     trainer = _Trainer(
         _worker,
         train_loop_config={"job": job, "until": until, "scratch": None if cluster.shared else scratch},
         backend_config=_SharedGpusConfig(),
         scaling_config=ray.train.ScalingConfig(
-            num_workers=(spec.min_workers, spec.workers) if is_elastic else spec.workers,
+            num_workers=spec.workers,
             use_gpu=spec.train.device == "gpu",
             resources_per_worker=cluster.needs(spec),
         ),

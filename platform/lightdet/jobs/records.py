@@ -23,6 +23,10 @@ from lightdet_edge.stored import Stored
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled", "interrupted"]
 ACTIVE = ("queued", "running")
+RESERVE = "reserve"
+"""Room that is given back to record the end of a job that has filled the disk."""
+PAUSE = "signals/pause"
+"""Asks an elastic job's workers to save and stop."""
 SILENT_SECONDS = 90
 """With no heartbeat for this long, a job on another machine counts as interrupted."""
 

@@ -1,5 +1,6 @@
 """What each worker does: cache, train and, on the leader, export."""
 
+import threading
 import time
 from functools import partial
 
@@ -7,7 +8,7 @@ import torch
 
 from lightdet.data.cache import FittedImages, open_cache
 from lightdet.jobs.networks import is_pretrained, starting_network
-from lightdet.jobs.records import JobFolder, JobRecord, Notes
+from lightdet.jobs.records import PAUSE, JobFolder, JobRecord, Notes
 from lightdet.jobs.results import hand_over
 from lightdet.models.cost import count_parameters
 from lightdet.models.rounding import simulate_int8
@@ -15,7 +16,7 @@ from lightdet.spec.job import JobSpec, seconds
 from lightdet.store import patiently
 from lightdet.training.group import Group, tune_process
 from lightdet.training.learner import Learner
-from lightdet.training.loop import Loop
+from lightdet.training.loop import Loop, Paused
 from lightdet.training.reporting import EpochRecord, Monitor, Progress
 from lightdet.training.schedule import Budget
 from lightdet.training.validation import validate
@@ -88,6 +89,8 @@ def work(folder: JobFolder, group: Group, import_seconds: float) -> None:
         if group.leads and deadline and deadline < time.time():
             monitor.note(f"Starting and finishing take all of the {spec.time} budget, so there is no time to learn.")
         loop = Loop(spec, learner, images, group, folder.checkpoints, monitor, Budget(record.launched, deadline))
+        if spec.min_workers and group.leads:
+            threading.Thread(target=_pause_when_asked, args=(folder, loop), daemon=True).start()
         outcome = loop.run()
         # Only now, and only once, so that nothing is ever chosen by it.
         test = validate(loop.best(), images["test"], group) if "test" in images else None
@@ -96,8 +99,16 @@ def work(folder: JobFolder, group: Group, import_seconds: float) -> None:
             monitor.progress(Progress(activity="Exporting", fraction=1))
             outcome.test = test.metrics if test else None
             hand_over(folder, loop.best(), outcome, detections, images["val"])
+    except Paused:
+        pass
     finally:
         folder.outbox.flush()
+
+
+def _pause_when_asked(folder: JobFolder, loop: Loop) -> None:
+    while not folder.store.exists(folder.key(PAUSE)):
+        time.sleep(2)
+    loop.pause.set()
 
 
 def train_leg(folder: JobFolder, group: Group, until: float) -> None:

@@ -1,7 +1,7 @@
 """The report that is stored with each model."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,7 @@ from lightdet.reports.page import Box, Page
 from lightdet.spec.model import Blueprint
 from lightdet.training.reporting import EpochRecord, Outcome
 
-_PICTURES, _CLASSES_CHARTED, _CLASSES_CONFUSED, _CAPTIONS = 9, 90, 24, 8
+_PICTURES, _CLASSES_CHARTED, _CLASSES_CONFUSED = 9, 90, 24
 
 
 def model_page(
@@ -91,7 +91,9 @@ def _confusion(page: Page, analysis: Analysis) -> None:
     places, table = {side: place for place, side in enumerate(shown)} | {NOTHING: -1}, np.zeros((len(names),) * 2, int)
     for (labelled, predicted), number in counts.items():
         table[places.get(labelled, -2), places.get(predicted, -2)] += number
-    page.section("Confusion", "Rows are labels, and columns are predictions.")
+    page.section(
+        "Confusion", "Rows are labels, and columns are predictions. An object seen as two classes counts twice."
+    )
     page.matrix(names, table)
 
 
@@ -120,12 +122,7 @@ def _worst_images(page: Page, analysis: Analysis, images: FittedImages) -> None:
             for row in np.flatnonzero(judged.wrong)
         ]
         faults += [Box(sample.boxes[row].tolist(), "missed", analysis.classes[sample.class_ids[row]]) for row in missed]
-        boxes += [
-            box
-            if len(faults) <= _CAPTIONS * 2 or number % (len(faults) // _CAPTIONS) == 0
-            else box._replace(caption="")
-            for number, box in enumerate(faults)
-        ]
+        boxes += _legible(faults, sample.size[0])
         kinds = Counter(str(Verdict(verdict)) for verdict in judged.verdicts[judged.wrong]) + Counter(
             missed=len(missed)
         )
@@ -137,6 +134,17 @@ def _worst_images(page: Page, analysis: Analysis, images: FittedImages) -> None:
             _name_of(images, place),
             f"{errors} errors: {summary}." if errors > 1 else f"{summary}.",
         )
+
+
+def _legible(boxes: Sequence[Box], width: int) -> Iterator[Box]:
+    """Without the captions that would lie on an earlier one."""
+    written: list[Sequence[float]] = []
+    for box in boxes:
+        if any(abs(box.xyxy[0] - x) < width / 5 and abs(box.xyxy[1] - y) < width / 25 for x, y in written):
+            yield box._replace(caption="")
+        else:
+            written.append(box.xyxy[:2])
+            yield box
 
 
 def _suspect_labels(page: Page, analysis: Analysis, images: FittedImages) -> None:

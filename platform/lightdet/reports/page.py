@@ -116,5 +116,5 @@ def _data_url(content: bytes, kind: str) -> str:
 
 def _round_up(value: float) -> float:
     """To an axis's end whose quarters are round numbers."""
-    unit = 10 ** np.floor(np.log10(value or 1))
+    unit = 10 ** np.floor(np.log10(max(value, 0.01)))
     return float(next(step * unit for step in (1, 1.2, 1.6, 2, 2.4, 3.2, 4, 6, 8, 10) if step * unit >= value))

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
+from pydantic import Field, PositiveFloat, model_validator
 
 from lightdet.spec.base import Section
 from lightdet.spec.job import JobSpec
@@ -30,7 +30,7 @@ class Range(Section):
 
 
 class SearchSpec(Section):
-    space: dict[str, Annotated[Range, BeforeValidator(lambda v: {"choices": v} if isinstance(v, list) else v)]] = {}
+    space: dict[str, Range] = {}
     """Dotted keys of the job, each with its range or its list of choices. By default the preset's own."""
     trials: int | None = Field(None, ge=1, le=10_000)
     """The most settings to try. By default as many as the time allows."""

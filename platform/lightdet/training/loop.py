@@ -3,6 +3,7 @@
 import copy
 import itertools
 import math
+import threading
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -31,6 +32,10 @@ _READ_EVERY = {"cpu": 5, "cuda": 25}
 """Steps between looks at the loss, since each look waits for the device."""
 
 
+class Paused(Exception):
+    """Training has stopped at a checkpoint, as it was asked to."""
+
+
 class Loop:
     """Trains on every worker of `group`. The leader alone keeps the clock, reports and saves."""
 
@@ -56,6 +61,8 @@ class Loop:
             learner.load_state_dict(tensors)
             self._best_weights = tensors["best"]
         self._clock = Clock(budget, self._total_steps, self._state.step, self._state.fraction)
+        self.pause = threading.Event()
+        """Set it on the leader, and `run` saves and raises `Paused`."""
         self._unread: list[dict[str, Tensor]] = []
         self._sums: Counter[str] = Counter()
         self._lr = self._unmatched = 0.0
@@ -77,7 +84,10 @@ class Loop:
 
             fraction = self._clock.fraction(state.step, len(self._val.split) / self._batches.per_step / 2)
             overdue = time.time() - self._saved_at > train.checkpoint_minutes * 60 * 0.9
-            state.fraction, must_save = self._group.agree(max(state.fraction, fraction), overdue)
+            state.fraction, is_due, pauses = self._group.agree(
+                max(state.fraction, fraction), overdue, self.pause.is_set()
+            )
+            must_save = is_due or pauses
             ends_epoch = state.step % self._batches.steps_per_epoch == 0 and not self._budget.pause_at
             ends_epoch |= self._is_over
             if ends_epoch or must_save or state.step % _READ_EVERY[self._group.device.type] == 0:
@@ -89,6 +99,8 @@ class Loop:
                 if ends_epoch:
                     self._end_epoch()
                 self._save()
+            if pauses and not self._is_over:
+                raise Paused
         self._checkpoints.wait()
         return self._outcome(first_step_at or time.time()) if self._group.leads else None
 

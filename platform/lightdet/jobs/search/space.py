@@ -23,11 +23,24 @@ _SIZE_SHARES = (0.5, 0.7, 0.85, 1, 1.25)
 
 def search_spec(section: Any) -> SearchSpec:
     if isinstance(section, Mapping) and isinstance(section.get("space"), Mapping):
-        section = {**section, "space": dict(_dotted(section["space"]))}
+        section = {**section, "space": {key: _range(key, value) for key, value in _dotted(section["space"])}}
     try:
         return JobFile.model_validate({"name": "x", "data": {"sources": "x"}, "search": section or {}}).search
     except ValidationError as error:
         raise refuse("The search", describe(error, JobFile)) from None
+
+
+def _range(key: str, value: Any) -> Range:
+    if not isinstance(value, list | tuple | Mapping):
+        raise refuse(
+            "The search space", [f"{key}: give a list of choices, or {{low: 1, high: 2}} (found {value!r:.60})."]
+        )
+    try:
+        return Range.model_validate(value if isinstance(value, Mapping) else {"choices": value})
+    except ValidationError as error:
+        raise refuse(
+            "The search space", [f"{key}: {line.removeprefix(': ')}" for line in describe(error, Range)]
+        ) from None
 
 
 def _dotted(space: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
