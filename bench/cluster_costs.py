@@ -55,7 +55,7 @@ def costs(data: str) -> Iterator[tuple[str, str]]:
     yield "its labels, which each worker loads", f"{len(remote.to_bytes()) / len(files):.0f} bytes"
     batches = Batches(train, spec, group)
     yield "a loader augments it", cpu_ms(lambda: [batches[step, False] for step in range(100)], 800)
-    network = starting_network(spec, blueprint, {}).eval()
+    network = starting_network(spec, blueprint).eval()
     yield "validating it, on the CPU", cpu_ms(lambda: validate(network, val, group), len(val.split))
     yield "the gradients of a step", f"{4 * count_parameters(network) / 1e6:.1f} MB"
 

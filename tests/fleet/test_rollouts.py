@@ -71,7 +71,7 @@ def test_any_sequence_of_moves_keeps_the_rules(devices, moves):
                 if move == "enrol"
                 else dict(list(devices.items())[1:])
             )
-            rollouts.widen(state, devices)
+            rollouts.cover(state, devices, before)
         if state.rollout:
             reached = set(rollouts.members(state, devices))
             assert len(reached) >= math.ceil(len(devices) * state.rollout.percent / 100)
@@ -89,6 +89,15 @@ def test_stages_take_their_share_and_the_same_devices_each_time():
             rollouts.advance(state, devices)
     assert ([len(stage) for stage in stages], stages[:3] == stages[3:]) == ([10, 50, 200] * 2, True)
     assert (rollouts.roll_back(state, "old"), rollouts.roll_back(state, "old")) == ("From second back to old.", None)
+
+
+def test_devices_that_join_a_small_fleet_mid_rollout_get_only_the_stages_share():
+    state, devices = state_of(), {name: Device(key="") for name in "ab"}
+    rollouts.start(state, devices, entry("new"), replace=False)
+    (first,) = rollouts.members(state, devices)
+    devices |= {f"camera-{n}": Device(key="") for n in range(998)}
+    rollouts.cover(state, devices, [first])
+    assert (first in rollouts.members(state, devices), len(rollouts.members(state, devices))) == (True, 51)
 
 
 def verdicts(state, reports, devices=None):
@@ -172,7 +181,7 @@ def test_promotion_to_devices_is_explicit_and_the_alias_follows(trained, tmp_pat
 @pytest.mark.parametrize(
     "text",
     [
-        "device,target,canary\ngate-é,onnx-cpu,yes\n007,,\n",
+        "device,target,canary,site\ngate-é,onnx-cpu,yes,north\n007,,\n",
         "\ufeffDevice;Target;Canary\r\n\r\n gate-e\u0301 ;onnx-cpu;TRUE\r\n007;;FALSE\r\n;;\r\n",
         'sep=;\n"canary";"device";"target";\n1;"gate-é";onnx-cpu;\n0;007',
     ],

@@ -28,7 +28,7 @@ def first_losses(spec, dataset):
     from lightdet.training.learner import Learner
 
     blueprint = blueprint_for(spec, dataset)
-    learner = Learner(starting_network(spec, blueprint, {}), spec.train, Group(CPU), backbone_lr=1)
+    learner = Learner(starting_network(spec, blueprint), spec.train, Group(CPU), backbone_lr=1)
     batch = Batches(FittedImages(dataset.splits["train"], blueprint.card.layout, {}), spec, Group(CPU))[0, False]
     learner.backward(batch)
     learner.update(spec.train.lr, 0)

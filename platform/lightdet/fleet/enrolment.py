@@ -36,8 +36,9 @@ def enrol(fleet: Fleet, wanted: Mapping[Path, DeviceSpec], *, replace: bool) -> 
 
     def join(current: Fleet) -> str:
         _check(current, wanted, replace)
+        reached = rollouts.members(current.state, current.devices)
         current.devices.update(joining)
-        _cover(current)
+        _cover(current, reached)
         return f"{listed(list(joining))}."
 
     change_fleet(fleet.name, fleet.store, "enroll", join)
@@ -48,7 +49,7 @@ def retire(name: str, store: Store, devices: Sequence[str]) -> None:
         for device in dict.fromkeys(devices):
             if not fleet.devices.pop(device, None):
                 raise InputError(f"{name} has no device '{device}'. {suggestion(device, fleet.devices)}")
-        _cover(fleet)
+        _cover(fleet, rollouts.members(fleet.state, fleet.devices))
         return f"{listed(devices)}."
 
     change_fleet(name, store, "retire", leave)
@@ -80,6 +81,6 @@ def _check(fleet: Fleet, wanted: Mapping[Path, DeviceSpec], replace: bool) -> No
         raise refuse("The enrolment", problems)
 
 
-def _cover(fleet: Fleet) -> None:
+def _cover(fleet: Fleet, reached: list[str]) -> None:
     if fleet.state.rollout:
-        rollouts.widen(fleet.state, fleet.devices_with_targets())
+        rollouts.cover(fleet.state, fleet.devices_with_targets(), reached)

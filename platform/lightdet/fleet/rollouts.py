@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from lightdet.fleet.state import Device, Entry, Rollout, State
 from lightdet.spec.job import seconds
@@ -88,8 +88,8 @@ def roll_back(state: State, to: str | None) -> str | None:
     return f"From {left} back to {to}." if to else f"{left} is withdrawn. There is no earlier release to go back to."
 
 
-def widen(state: State, devices: Devices) -> None:
-    """Cover the stage's share, the canaries, and a device of each target. No device ever drops out."""
+def cover(state: State, devices: Devices, reached: Collection[str]) -> None:
+    """Take in the stage's share, the canaries and a device of each target. Those `reached` already never drop out."""
     if not (rollout := state.rollout):
         return
     place = {name: place_in_line(state.settings.name, name) for name in devices}
@@ -97,8 +97,8 @@ def widen(state: State, devices: Devices) -> None:
     if rollout.reaches_all:
         rollout.cutoff = 1.0
     elif line:
-        rollout.cutoff = max(rollout.cutoff, place[line[math.ceil(len(line) * rollout.percent / 100) - 1]])
-    early = {name for name in line if name in rollout.early or devices[name].canary}
+        rollout.cutoff = place[line[math.ceil(len(line) * rollout.percent / 100) - 1]]
+    early = {name for name in line if devices[name].canary} | (devices.keys() & reached)
     by_target = defaultdict(list)
     for name in line:
         by_target[devices[name].target].append(name)
@@ -109,9 +109,9 @@ def widen(state: State, devices: Devices) -> None:
 def _enter_stage(state: State, devices: Devices) -> str:
     rollout = state.rollout
     assert rollout
-    widen(state, devices)
+    cover(state, devices, members(state, devices) if rollout.stage else [])
     if not rollout.held and len(members(state, devices)) == len(devices):
         rollout.stage = len(rollout.stages) - 1
-        widen(state, devices)
+        cover(state, devices, [])
     reached = len(members(state, devices))
     return f"{rollout.release} is at {rollout.percent:g}%: {reached:,} of {len(devices):,} devices."

@@ -13,14 +13,14 @@ from lightdet.spec.job import JobSpec
 from lightdet.spec.model import Blueprint
 
 
-def starting_network(spec: JobSpec, blueprint: Blueprint, uploaded: Mapping[str, str]) -> Network:
+def starting_network(spec: JobSpec, blueprint: Blueprint, uploaded: Mapping[str, str] | None = None) -> Network:
     """`uploaded` has backbones' weights that the client put in the store."""
     torch.manual_seed(spec.seed)
     network = Network(blueprint)
     if spec.init:
         parent = find_version(spec.init)
         inherit_weights(network, fetch(parent, WEIGHTS), read_lineage(parent).blueprint)
-    elif spec.model.pretrained and spec.model.backbone in uploaded:
+    elif uploaded and spec.model.pretrained and spec.model.backbone in uploaded:
         network.backbone.load_pretrained(fetch_upload(uploaded[spec.model.backbone]))
     elif path := weights_file(spec.model):
         network.backbone.load_pretrained(path)

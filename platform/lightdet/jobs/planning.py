@@ -127,7 +127,7 @@ def _try_parts(spec: JobSpec, blueprint: Blueprint, parent: Blueprint | None) ->
     if not is_familiar or (parent.model != model if parent else isinstance(model.pretrained, str)):
         from lightdet.jobs.networks import starting_network
 
-        starting_network(spec, blueprint, {})
+        starting_network(spec, blueprint)
 
 
 def _pruning_note(blueprint: Blueprint, dataset: Dataset) -> str:

@@ -7,7 +7,6 @@ import re
 import tempfile
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -28,9 +27,11 @@ def _experiment(client: Any, name: str) -> str:
     from mlflow.exceptions import MlflowException
 
     if (experiment := client.get_experiment_by_name(name)) is None:
-        with suppress(MlflowException):  # Another job may have made it just now.
+        try:
             return client.create_experiment(name, artifact_root())
-        experiment = client.get_experiment_by_name(name) or client.get_experiment(client.create_experiment(name))
+        except MlflowException:
+            if (experiment := client.get_experiment_by_name(name)) is None:  # Unless another job has just made it.
+                raise
     if experiment.lifecycle_stage == "deleted":
         client.restore_experiment(experiment.experiment_id)
     return experiment.experiment_id

@@ -1,6 +1,7 @@
 """Devices to enrol, from flags or from a CSV file."""
 
 import csv
+import difflib
 import io
 import unicodedata
 from collections.abc import Mapping
@@ -10,7 +11,7 @@ from pydantic import ValidationError
 
 from lightdet.spec.base import Name, Section, describe
 from lightdet.spec.documents import DocumentError, FilePath, read_text
-from lightdet_edge.errors import refuse, suggestion
+from lightdet_edge.errors import refuse
 
 MAX_CSV_BYTES = 32 << 20
 MAX_DEVICES = 200_000
@@ -48,7 +49,11 @@ def read_devices(path: FilePath) -> list[DeviceSpec]:
     for line, cells in rows[1:]:
         try:
             spec = DeviceSpec.model_validate(
-                {key: cell for key, cell in zip(columns, cells, strict=False) if key and cell}
+                {
+                    key: cell
+                    for key, cell in zip(columns, cells, strict=False)
+                    if key in DeviceSpec.model_fields and cell
+                }
             )
         except ValidationError as error:
             problems += [f"line {line}: {problem.partition(' Give --')[0]}" for problem in describe(error, DeviceSpec)]
@@ -67,9 +72,11 @@ def read_devices(path: FilePath) -> list[DeviceSpec]:
 def _columns(names: list[str], path: FilePath) -> list[str]:
     if "device" not in names:
         raise DocumentError("its first line must name the columns, as device,target,canary.", file=path)
-    for name in filter(None, names):
-        if name not in DeviceSpec.model_fields:
-            raise DocumentError(f"unknown column '{name}'. {suggestion(name, DeviceSpec.model_fields)}", file=path)
-        if names.count(name) > 1:
+    known = DeviceSpec.model_fields
+    for name in names:
+        # Inventories have other columns, which are passed over. A slip in one of ours must not be.
+        if name not in known and (meant := difflib.get_close_matches(name, known.keys() - set(names), 1, 0.75)):
+            raise DocumentError(f"unknown column '{name}'. Did you mean '{meant[0]}'?", file=path)
+        if name in known and names.count(name) > 1:
             raise DocumentError(f"it has two '{name}' columns.", file=path)
     return names
