@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import subprocess
+import sys
 import threading
 import time
 
@@ -11,10 +13,11 @@ import lightdet
 from lightdet.jobs import records
 from lightdet.jobs.cluster import Cluster, Nodes
 from lightdet.jobs.environment import cluster_environment, redacted
+from lightdet.registry.connection import connected
 from lightdet.store import Unreachable, patient
 from lightdet.training.learner import Learner
 from lightdet.training.outbox import Outbox
-from support.commands import answer, run
+from support.commands import answer, run, wait_for
 from support.networks import TINY, new_job, spec_of, train
 from support.releases import fleet
 
@@ -109,3 +112,13 @@ def test_a_job_takes_one_node_unless_it_asks_for_more(settings, placed):
     else:
         spec = cluster.place(spec_of(settings), 50_000)
         assert (spec.train.device, spec.workers, spec.train.threads) == placed
+
+
+def test_a_kill_while_the_registry_is_first_made_leaves_one_that_opens(home):
+    code = "from lightdet.registry.connection import connected\nwith connected(): pass"
+    with subprocess.Popen([sys.executable, "-c", code]) as first:
+        wait_for(lambda: any(path.stat().st_size > 200_000 for path in home.glob("mlflow/*.db")))
+        first.kill()
+    with connected() as client:
+        assert client.create_experiment("works")
+    assert [path.name for path in home.glob("mlflow/*.db*")] == ["mlflow.db"]

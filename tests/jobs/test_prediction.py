@@ -8,6 +8,7 @@ import pytest
 from PIL import ExifTags, Image
 
 from lightdet import InputError
+from lightdet.registry.connection import connected
 from lightdet_edge import Detector
 from support.commands import answer, run
 from support.datasets import put, read
@@ -79,3 +80,16 @@ def test_detections_become_a_dataset(to, onnx_file, shapes, tmp_path):
 
 def test_a_file_that_is_no_model(tmp_path, shapes):
     assert "not a usable ONNX" in run("predict", put(tmp_path / "x.onnx", "text"), shapes, status=2).stderr
+
+
+def test_the_kept_list_of_models_sees_a_change_made_through_mlflow(trained):
+    def aliases():
+        return answer("models", "show", "shapes/1")["aliases"]
+
+    for number in range(5):
+        assert aliases() == aliases()
+        with connected() as client:
+            client.set_registered_model_alias("shapes", f"kept-{number}", 1)
+            assert f"kept-{number}" in aliases()
+            client.delete_registered_model_alias("shapes", f"kept-{number}")
+        assert f"kept-{number}" not in aliases()

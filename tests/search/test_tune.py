@@ -54,7 +54,8 @@ def test_a_killed_search_resumes_without_repeating_a_trial_and_its_winner_can_be
 
 
 def test_trials_that_diverge_or_are_over_a_limit_are_recorded_and_the_search_goes_on(shapes, tmp_path):
-    text = "search:\n  max_size_mb: 1.5\n  space:\n    train.lr: [0.004, 1.0e+30]\n    model.width: [16, 512]\n"
+    text = "search:\n  max_size_mb: 3\n  space:\n    train.lr: [0.004, 1.0e+30]\n"
+    text += "    model.backbone: [g-ghost-regnet, se-darknet53]\n"
     flags = "--epochs", 3, "--size", 64, *as_flags(TINY), "--out", tmp_path / "out"
     tuned, messages = finished(tuning(shapes, put(tmp_path / "job.yaml", text), *flags))
     assert sorted(trial["status"] for trial in tuned["trials"]) == ["completed", "failed", "rejected", "rejected"]

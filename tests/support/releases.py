@@ -1,9 +1,7 @@
 """Fleets, and variants of a trained model to promote to them."""
 
 import hashlib
-import os
 import uuid
-from unittest import mock
 
 import onnx
 from onnx import numpy_helper
@@ -49,8 +47,7 @@ def variant(graph=None, *, classes=None, trained_on=None):
     if trained_on is not None:
         lineage.trained_on = save_training_list(trained_on, open_store(lineage.store))
     content = with_card(graph or fetch(original, GRAPH).read_bytes(), lineage.blueprint.card)
-    with mock.patch.dict(os.environ):  # MLflow leaves its URI there, which would then pass for a shared server's.
-        return register(f"variant-{lineage.job[:8]}", original.run_id, lineage, content, b"")
+    return register(f"variant-{lineage.job[:8]}", original.run_id, lineage, content, b"")
 
 
 def whole_release(store, name="lab"):

@@ -133,7 +133,7 @@ def _incumbent_checks(classes: list[str], incumbent: Incumbent | None, policy: P
         changes += [f"-{n}" for n in incumbent.classes if n not in classes]
         same = classes == incumbent.classes
         value = "unchanged" if same else ", ".join(changes) or "reordered"
-        yield Check(check="the class list", value=value, limit="unchanged", passed=same)
+        yield Check(check="the class list", value=value, limit="unchanged (policy.same_classes)", passed=same)
     if policy.max_ap_below_current is None:
         return
     if incumbent.both:

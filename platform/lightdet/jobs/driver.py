@@ -24,7 +24,7 @@ from lightdet.jobs.supervisor import CANCEL
 from lightdet.jobs.tracking import Tracker
 from lightdet.registry import runs
 from lightdet.registry.connection import shown_uri
-from lightdet.registry.versions import GRAPH, REPORT, WEIGHTS
+from lightdet.registry.versions import GRAPH, REPORT, WEIGHTS, list_versions
 from lightdet.spec.job import JobSpec
 from lightdet.store import open_store, patient, patiently
 from lightdet.training.reporting import Progress
@@ -152,6 +152,8 @@ class Driver:
             if folder.record().attempt == self._record.attempt:
                 if status == "succeeded":  # First, so that whoever sees the job's end finds its run finished.
                     self._end_runs(status, search.run_id if search else None)
+                    with suppress(LightdetError):
+                        list_versions(self._record.spec.name)  # It is kept, for the next command.
                 folder.update(status=status, **changes)
                 if status != "succeeded":
                     self._end_runs(status, search.run_id if search else None)

@@ -3,9 +3,11 @@
 import logging
 import os
 import re
+import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
@@ -17,8 +19,12 @@ from lightdet_edge.errors import LightdetError
 _OUTAGE = "Max retries|Connection|timed out|timeout|OperationalError|error code 5|too many 5"
 
 
+def _database() -> Path:
+    return home() / "mlflow" / "mlflow.db"
+
+
 def tracking_uri() -> str:
-    return shared_tracking_uri() or f"sqlite:///{home() / 'mlflow' / 'mlflow.db'}"
+    return shared_tracking_uri() or f"sqlite:///{_database()}"
 
 
 def shown_uri() -> str:
@@ -34,7 +40,17 @@ def artifact_root() -> str | None:
 
 def is_untouched() -> bool:
     """Whether the embedded registry has yet to be made, which takes seconds."""
-    return not shared_tracking_uri() and not (home() / "mlflow" / "mlflow.db").exists()
+    return not shared_tracking_uri() and not _database().exists()
+
+
+def embedded_stamp() -> str | None:
+    """Changes with each write to the embedded registry. None where that cannot be told."""
+    database = _database()
+    if shared_tracking_uri() or database.with_name("mlflow.db-wal").exists():
+        return None
+    facts = database.stat()
+    has_fine_clock = facts.st_mtime_ns % 1_000_000
+    return f"{facts.st_ino}-{facts.st_size}-{facts.st_mtime_ns}" if has_fine_clock else None
 
 
 @cache
@@ -48,10 +64,16 @@ def _client(uri: str) -> Any:
 
     for logger in ("mlflow", "alembic"):
         logging.getLogger(logger).setLevel(logging.ERROR)
-    # Two first jobs at once would both create the tables.
-    with nullcontext() if shared_tracking_uri() else FileLock(home() / "mlflow" / "setup.lock"):
-        client = MlflowClient(uri, uri)
-        client.search_registered_models(max_results=1)
+    if not shared_tracking_uri():
+        with FileLock(_database().with_name("setup.lock")):  # Two first jobs at once would both create the tables.
+            if is_untouched():
+                # Under another name, since a kill among MLflow's migrations leaves a database that it cannot open.
+                for leftover in _database().parent.glob("new-*"):
+                    leftover.unlink()
+                new = _database().with_name(f"new-{uuid.uuid4().hex}.db")
+                MlflowClient(f"sqlite:///{new}", f"sqlite:///{new}").search_registered_models(max_results=1)
+                new.rename(_database())
+    (client := MlflowClient(uri, uri)).search_registered_models(max_results=1)
     return client
 
 

@@ -1,6 +1,7 @@
 """A finished job's files become a model version."""
 
 import importlib.metadata
+import os
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,9 @@ import numpy as np
 
 import lightdet_edge
 from lightdet.registry.connection import connected, tracking_uri
-from lightdet.registry.versions import GRAPH, LINEAGE, WEIGHTS, Lineage, list_versions, version_tags
+from lightdet.registry.versions import GRAPH, LINEAGE, WEIGHTS, Lineage, cached_file, list_versions, version_tags
+from lightdet.spec.settings import shared_tracking_uri
+from lightdet_edge.files import write_atomically
 
 _RUNTIME_PACKAGES = ("mlflow", "numpy", "onnxruntime", "opencv-python-headless", "pandas", "pillow", "pydantic")
 
@@ -25,7 +28,10 @@ def register(name: str, run_id: str, lineage: Lineage, graph: bytes, weights: by
     with connected() as client, tempfile.TemporaryDirectory() as folder:
         for file, content in files.items():
             Path(folder, file).write_bytes(content)
+        was_shared = shared_tracking_uri()
         mlflow.set_tracking_uri(tracking_uri())
+        if not was_shared:  # MLflow leaves the URI there, where it would pass for a shared server's.
+            os.environ.pop("MLFLOW_TRACKING_URI", None)
         mlflow.set_experiment(experiment_id=client.get_run(run_id).info.experiment_id)
         with mlflow.start_run(run_id):
             logged = mlflow.pyfunc.log_model(
@@ -47,6 +53,8 @@ def register(name: str, run_id: str, lineage: Lineage, graph: bytes, weights: by
                 raise
         tags = version_tags(lineage, files)
         version = client.create_model_version(name, logged.model_uri, run_id, tags, model_id=logged.model_id)
+    for file in (GRAPH, LINEAGE):  # So that the next commands need not start MLflow for them.
+        write_atomically(cached_file(tags[f"sha256.{file}"], file), files[file])
     return f"{name}/{version.version}"
 
 

@@ -3,18 +3,20 @@
 import hashlib
 import re
 import tempfile
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
-from lightdet.registry.connection import connected, every, is_untouched, shown_uri
+from lightdet.registry.connection import connected, embedded_stamp, every, is_untouched, shown_uri
 from lightdet.spec.base import checked_name
 from lightdet.spec.model import Blueprint
 from lightdet.spec.settings import cache_folder
 from lightdet.store import Store, blob_key, open_store
 from lightdet.training.reporting import Outcome
+from lightdet_edge import __version__
 from lightdet_edge.errors import InputError, LightdetError, suggestion
 from lightdet_edge.files import write_atomically
 from lightdet_edge.stored import Stored
@@ -78,15 +80,33 @@ def _described(version: Any, aliases: dict[str, Any]) -> ModelVersion:
     )
 
 
+class _Listing(Stored):
+    stamp: str
+    versions: list[ModelVersion]
+
+
 def list_versions(name: str | None = None) -> list[ModelVersion]:
     """Every version that lightdet registered, newest first. `name` must have passed `checked_name`."""
     if is_untouched():
         return []
+    if not (stamp := embedded_stamp()):
+        return _search_versions(name)
+    # Importing MLflow takes two seconds, so its answer is kept until the registry changes.
+    listing, path = None, cache_folder("registry") / f"versions-{__version__}.json"
+    with suppress(FileNotFoundError, InputError):
+        listing = _Listing.parse(path.read_bytes(), path)
+    if not listing or listing.stamp != stamp:
+        listing = _Listing(stamp=stamp, versions=_search_versions(None))
+        write_atomically(path, listing.to_bytes(), durable=False)
+    return [version for version in listing.versions if name in (None, version.model.partition("/")[0])]
+
+
+def _search_versions(name: str | None) -> list[ModelVersion]:
     query = {"filter_string": f"name = '{name}'" if name else None}
     with connected() as client:
         aliases = {model.name: model.aliases for model in every(client.search_registered_models, **query)}
         versions = [v for v in every(client.search_model_versions, **query) if f"sha256.{LINEAGE}" in v.tags]
-    versions.sort(key=lambda version: int(version.version) if name else version.creation_timestamp, reverse=True)
+    versions.sort(key=lambda version: version.creation_timestamp, reverse=True)
     return [_described(version, aliases.get(version.name, {})) for version in versions]
 
 
@@ -100,17 +120,20 @@ def find_version(reference: str) -> ModelVersion:
     if not versions:
         names = {version.model.partition("/")[0] for version in list_versions()}
         raise InputError(f"No model is named '{name}' in {shown_uri()}. {suggestion(name, names)}")
-    for version in versions:
+    for version in sorted(versions, key=lambda each: -int(each.model.partition("/")[2])):
         if not mark or version.model == reference or (mark == "@" and choice in version.aliases):
             return version
     known = [f"{name}@{alias}" for version in versions for alias in version.aliases] + [v.model for v in versions]
     raise InputError(f"There is no {reference}. There are: {', '.join(known[:20])}.")
 
 
+def cached_file(sha256: str, file: str) -> Path:
+    return cache_folder("models") / f"{sha256}{Path(file).suffix}"
+
+
 def fetch(version: ModelVersion, file: str) -> Path:
     """A local copy of `GRAPH`, `WEIGHTS` or `LINEAGE`, downloaded once."""
-    path = cache_folder("models") / f"{version.files[file]}{Path(file).suffix}"
-    if not path.exists():
+    if not (path := cached_file(version.files[file], file)).exists():
         from mlflow.artifacts import download_artifacts
 
         with connected() as client, tempfile.TemporaryDirectory() as folder:

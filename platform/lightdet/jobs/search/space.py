@@ -68,8 +68,9 @@ def with_default_space(search: SearchSpec, spec: JobSpec, size: Size) -> SearchS
         space["train.lr"] = Range(low=spec.train.lr / 3, high=spec.train.lr * 3, log=True)
         space["augment.strength"] = Range(low=0.6, high=1.6, log=True)
     if search.is_limited and not space.keys() & {"size", "model.backbone"}:
-        sizes = ("x".join(str(max(64, round(side * share / 32) * 32)) for side in size) for share in _SIZE_SHARES)
-        space["size"] = Range(choices=list(dict.fromkeys(sizes)))
+        sizes = ("x".join(str(max(32, round(side * share / 32) * 32)) for side in size) for share in _SIZE_SHARES)
+        if len(choices := list(dict.fromkeys(sizes))) > 1:
+            space["size"] = Range(choices=choices)
         if spec.model.backbone in TIMM_NAMES and spec.model.pretrained is True and not spec.init:
             space["model.backbone"] = Range(choices=list(dict.fromkeys([spec.model.backbone, *_BACKBONES])))
     return search.model_copy(update={"space": space})
