@@ -1,6 +1,6 @@
-"""How long each command that does not train takes, from launch to exit, on a small and a large dataset.
+"""How long each command that does not train takes, from launch to exit, on a dataset and on a large drawn one.
 
-python bench/commands.py SMALL LARGE
+python bench/commands.py DATA
 """
 
 import subprocess
@@ -12,6 +12,7 @@ from pathlib import Path
 
 from common import PROGRAM, submit, table, timed
 from lightdet.data.opening import open_dataset
+from lightdet.data.shapes import draw_dataset
 from lightdet.spec.data import DataSpec
 
 LINES = [
@@ -41,7 +42,7 @@ _ONCE = ("fleet create", "promote", "fleet enroll", "edge sync")
 
 
 def seconds(data: str, name: str) -> Iterator[str]:
-    model = submit(data, name, "--epochs", 3)["model"]
+    model = submit(data, name, "--time", "40s")["model"]
     images = open_dataset(DataSpec(sources=[data])).splits["val"].files
     words = {
         "MODEL": [model],
@@ -59,16 +60,20 @@ def seconds(data: str, name: str) -> Iterator[str]:
                 *(part for word in line.removeprefix("edge").split() for part in words.get(word, [word])),
             ]
             times = []
-            while not times or (len(times) < 3 and sum(times) < 4 and not line.startswith(_ONCE)):
+            while not times or (len(times) < 3 and sum(times) < 2 and not line.startswith(_ONCE)):
                 began = time.perf_counter()
                 subprocess.run(command, cwd=folder, check=True, capture_output=True)
                 times.append(time.perf_counter() - began)
             yield f"{sum(times) / len(times):.2f}"
 
 
+def main(data: str) -> None:
+    with tempfile.TemporaryDirectory() as large:
+        draw_dataset(Path(large), {"train": 10_000, "val": 2_000})
+        columns = [list(seconds(str(Path(each).absolute()), "timed")) for each in (data, large)]
+    rows = zip((f"`{line}`" for line in LINES), *columns, strict=True)
+    table(("command", Path(data).name, "12,000 drawn images"), rows)
+
+
 if __name__ == "__main__":
-    columns = [list(seconds(str(Path(data).absolute()), f"timed-{n}")) for n, data in enumerate(sys.argv[1:])]
-    table(
-        ("command, in seconds", *(Path(data).name for data in sys.argv[1:])),
-        zip((f"`{line}`" for line in LINES), *columns, strict=True),
-    )
+    main(*sys.argv[1:])

@@ -1,5 +1,7 @@
 """What a search may vary, how it proposes and chooses, and the shipped job files."""
 
+from types import SimpleNamespace
+
 import pytest
 import torch
 
@@ -131,3 +133,16 @@ def test_the_default_stands_unless_it_is_clearly_beaten_at_the_last_rung():
 def test_the_frontier_compares_trials_at_a_rung_that_both_reached():
     trials = [trial(0, 0.2, 0.5, ms=3), trial(1, 0.1, ms=1), trial(2, 0.15, ms=4), trial(3, 0.3, ms=5)]
     assert [each.number for each in frontier(trials)] == [1, 0, 3]
+
+
+@pytest.mark.parametrize(
+    ("earlier", "number", "score", "verdict"),
+    [(0.3, 5, 0.1, "STOP"), (0.3, 5, 0.4, "CONTINUE"), (0.3, 0, 0.1, "CONTINUE"), (0.02, 5, 0.001, "CONTINUE")],
+    ids=["weak", "strong", "the default", "all noise"],
+)
+def test_asha_remembers_the_trials_from_before_a_resume(earlier, number, score, verdict):
+    from lightdet.jobs.search.tuner import _Asha
+
+    scheduler = _Asha([trial(place, earlier) for place in range(1, 4)])
+    scheduler.on_trial_add(None, new := SimpleNamespace(trial_id="new", config={"number": number}))
+    assert scheduler.on_trial_result(None, new, {"rung": 1, "score": score}) == verdict

@@ -15,7 +15,11 @@ from lightdet_edge.hosts import Host
 from lightdet_edge.installed import Installed
 from lightdet_edge.runtimes import DEVICE_RUNTIMES, RUNTIMES
 
-_COMMAND = [sys.executable, "-c", "import sys; del sys.path[0]; from lightdet_edge.agent.trial import main; main()"]
+_COMMAND = [
+    sys.executable,
+    "-c",
+    "import sys; sys.path = [p for p in sys.path if p]; from lightdet_edge.agent.trial import main; main()",
+]
 _MOST_SECONDS = {False: 600, True: 7200}
 """By whether an engine is built, which is slow on a small Jetson."""
 

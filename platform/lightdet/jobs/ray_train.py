@@ -62,7 +62,12 @@ def run_workers(job: str, spec: JobSpec, cluster: Cluster, scratch: Path, until:
             resources_per_worker=cluster.needs(spec),
         ),
         # Checkpoints go to the store, so nothing here need be shared between nodes.
-        run_config=ray.train.RunConfig(name=f"train-{uuid.uuid4().hex[:8]}", storage_path=str(scratch)),
+        run_config=ray.train.RunConfig(
+            name=f"train-{uuid.uuid4().hex[:8]}",
+            storage_path=str(scratch),
+            # Ray would try for ever to start workers that keep dying. The driver decides on restarts.
+            failure_config=ray.train.FailureConfig(controller_failure_limit=0),
+        ),
     )
     try:
         trainer.fit()
@@ -77,7 +82,7 @@ def _classified(causes: list[Exception]) -> Exception:
     text = " ".join(f"{type(cause).__name__} {cause}" for cause in causes)
     if re.search("MemoryError|allocate memory|low on memory", text):
         return WorkerLost("A worker ran out of memory.", _LESS_MEMORY)
-    if re.search("ActorDied|ActorUnavailable|HealthCheck|Connection (closed|reset)|Broken pipe", text):
+    if re.search("ActorDied|actor died|actors failed|ActorUnavailable|HealthCheck|Connection (closed|reset)|Broken pipe", text):
         return WorkerLost("A worker or its node died.", f"That is most often a lack of memory. {_LESS_MEMORY}")
     summary = str(causes[0]).strip().partition("\n")[0]
     return WorkerLost(f"A worker failed: {type(causes[0]).__name__}: {summary}")

@@ -35,7 +35,7 @@ class Owner(BaseModel):
     """The process that a job lives and dies with."""
 
     host: str
-    namespace: str
+    namespace: str = ""
     """Containers may share a host's name, and not its process ids."""
     pid: int
     started: float
