@@ -56,7 +56,10 @@ def costs(data: str) -> Iterator[tuple[str, str]]:
     batches = Batches(train, spec, group)
     yield "a loader augments it", cpu_ms(lambda: [batches[step, False] for step in range(100)], 800)
     network = starting_network(spec, blueprint).eval()
-    yield "validating it, on the CPU", cpu_ms(lambda: validate(network, val, group), len(val.split))
+    yield (
+        "validating it on one core, with an untrained model's many boxes",
+        cpu_ms(lambda: validate(network, val, group), len(val.split)),
+    )
     yield "the gradients of a step", f"{4 * count_parameters(network) / 1e6:.1f} MB"
 
 

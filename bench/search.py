@@ -7,7 +7,7 @@ python bench/search.py DATA bad-start
 
 import json
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from common import submit, table, timed
 
@@ -31,8 +31,8 @@ def tuned(label: str, data: str, *flags: object) -> Row:
     return label, result["epochs"], f"{result['metrics']['ap']:.3f}", f"{result['test']['ap']:.3f}", detail
 
 
-def plain(label: str, data: str, epochs: int, seed: int, settings: Sequence[str] = ()) -> Row:
-    trained = submit(data, "control", "--epochs", epochs, "--seed", seed, settings=[*STEADY, *settings])
+def plain(label: str, data: str, epochs: int, seed: int) -> Row:
+    trained = submit(data, "control", "--epochs", epochs, "--seed", seed, settings=STEADY)
     test = timed("evaluate", trained["model"], "--data", data, "--split", "test")[0]
     return label, epochs, f"{trained['metrics']['ap']:.3f}", f"{test['ap']:.3f}", ""
 
@@ -46,7 +46,6 @@ def rows(data: str, part: str, epochs: int = 0, *seeds: int) -> Iterator[Row]:
         flags = [word for setting in (*STEADY, *BAD_START) for word in ("--set", setting)]
         yield tuned("`tune` from the bad start", data, "--trials", 16, "--epochs", RECOVERY_EPOCHS, *flags)
         yield plain("the default", data, RECOVERY_EPOCHS, 0)
-        yield plain("the bad start, not searched", data, RECOVERY_EPOCHS, 0, BAD_START)
 
 
 if __name__ == "__main__":

@@ -31,6 +31,8 @@ os.environ |= {
     "AWS_DEFAULT_REGION": "us-east-1",
     "AWS_ENDPOINT_URL": "http://127.0.0.1:9",
     "AWS_EC2_METADATA_DISABLED": "true",
+    # Suites run side by side, and threads that spin while they wait would starve each other.
+    "OMP_WAIT_POLICY": "PASSIVE",
 }
 
 

@@ -106,7 +106,7 @@ def test_the_quick_start_and_every_python_example_run(shapes, tmp_path):
 
     def quick(text):
         """Only the length and the size differ from the docs."""
-        return text.replace("--time 10m", "--epochs 10 --size 96").replace('time="10m"', "epochs=10, size=96")
+        return text.replace("--time 10m", "--epochs 4 --size 96").replace('time="10m"', "epochs=1, size=96")
 
     shutil.copytree(shapes, tmp_path / "my-dataset")
     shutil.copy(next(shutil.copytree(shapes / "images/val", tmp_path / "photos").iterdir()), tmp_path / "photo.jpg")

@@ -12,7 +12,7 @@ import lightdet
 from lightdet.fleet import health, rollouts
 from lightdet.fleet.state import Change, Device, Entry, State
 from lightdet.spec.fleet import fleet_spec
-from lightdet_edge.protocol import Report, Trouble, Usage
+from lightdet_edge.protocol import Report, Trouble, Usage, place_in_line
 from lightdet_edge.release import File
 from support.commands import answer, run
 from support.datasets import put
@@ -92,7 +92,8 @@ def test_stages_take_their_share_and_the_same_devices_each_time():
 
 
 def test_devices_that_join_a_small_fleet_mid_rollout_get_only_the_stages_share():
-    state, devices = state_of(), {name: Device(key="") for name in "ab"}
+    last_in_line = sorted("abcdefgh", key=lambda name: place_in_line("lab", name))[-2:]
+    state, devices = state_of(), {name: Device(key="") for name in last_in_line}
     rollouts.start(state, devices, entry("new"), replace=False)
     (first,) = rollouts.members(state, devices)
     devices |= {f"camera-{n}": Device(key="") for n in range(998)}

@@ -19,7 +19,16 @@ EPOCHS = 16
 
 def submitted(data, home, *flags):
     return start(
-        "submit", "--data", data, "--name", "stopped", "--size", 64, *as_flags(TINY), *flags, LIGHTDET_HOME=home
+        "submit",
+        "--data",
+        data,
+        "--name",
+        "stopped",
+        "--size",
+        64,
+        *as_flags(TINY | {"train.threads": 1}),
+        *flags,
+        LIGHTDET_HOME=home,
     )
 
 
@@ -29,7 +38,7 @@ def saved_epoch():
 
 def test_ctrl_c_then_resume(shapes, home, tmp_path):
     data = shutil.copytree(shapes, tmp_path / "shapes")
-    client = submitted(data, home, "--epochs", EPOCHS, "--set", "train.threads=1")
+    client = submitted(data, home, "--epochs", EPOCHS)
     wait_for(saved_epoch)
     assert len(processes_of(home)) > 4
     client.send_signal(signal.SIGINT)
@@ -75,7 +84,7 @@ def test_two_detached_jobs_at_once_register_under_one_name_and_a_third_is_cancel
     def ended():
         return [job["status"] for job in answer("jobs", "list") if job["status"] != "running"]
 
-    flags = "--set", "train.threads=1", "--detach", "--json"
+    flags = "--detach", "--json"
     clients = [submitted(shapes, home, "--epochs", epochs, *flags) for epochs in (2, 2)]
     assert [finished(client)[0]["status"] for client in clients] == ["running"] * 2
     assert wait_for(lambda: len(ended()) == 2 and ended(), 300) == ["succeeded"] * 2
@@ -109,7 +118,7 @@ def test_a_full_disk_ends_with_a_message_and_a_checkpoint_that_resumes(shapes, h
         pytest.skip("It needs the right to mount a small disk.")
     try:
         monkeypatch.setenv("LIGHTDET_STORE", str(disk))
-        client = submitted(shapes, home, "--epochs", 40, "--json")
+        client = submitted(shapes, home, "--epochs", 20, "--json")
         wait_for(saved_epoch)
         with (disk / "filler").open("wb", buffering=0) as filler, suppress(OSError):
             while True:
@@ -117,10 +126,10 @@ def test_a_full_disk_ends_with_a_message_and_a_checkpoint_that_resumes(shapes, h
         assert "The disk is full" in finished(client, status=1)[0]["error"]
         (disk / "filler").unlink()
         (job,) = answer("jobs", "list")
-        assert (job["status"], 0 < job["epoch"] < 40, answer("jobs", "resume", job["job"])["epochs"]) == (
+        assert (job["status"], 0 < job["epoch"] < 20, answer("jobs", "resume", job["job"])["epochs"]) == (
             "failed",
             True,
-            40,
+            20,
         )
     finally:
         subprocess.run(["umount", "--lazy", disk], check=True)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 from lightdet.data.dataset import Split
 from lightdet.evaluation.metrics import image_matches
@@ -12,7 +13,6 @@ from lightdet_edge.detections import Detections
 
 RESAMPLES = 400
 _RECALLS = np.linspace(0, 1, 101)
-_MOST_CELLS = 1 << 22
 
 
 def resamples(images: int) -> NDArray[np.int32]:
@@ -33,22 +33,20 @@ def resampled_aps(
         order = np.argsort(-np.concatenate([match.scores for match in matches]), kind="stable")
         images = np.repeat([match.image for match in matches], [len(match.scores) for match in matches])[order]
         hits, counted = (np.hstack([getattr(m, key) for m in matches])[:, order] for key in ("hits", "counted"))
-        lots = np.array_split(np.arange(len(draws)), 1 + len(draws) * len(order) // _MOST_CELLS)
-        for rows in lots:
-            weights = draws[rows][:, images]
-            each = [_ap(weights, own, rest, objects[rows]) for own, rest in zip(hits, counted, strict=True)]
-            aps[rows, class_id] = np.where(objects[rows] > 0, np.mean(each, 0), np.nan)
+        each = [_ap(draws, images[rest], own[rest], objects) for own, rest in zip(hits, counted, strict=True)]
+        aps[:, class_id] = np.where(objects > 0, np.mean(each, 0), np.nan)
     return aps
 
 
-def _ap(weights: NDArray[np.int32], hits: NDArray[np.bool_], counted: NDArray[np.bool_], objects: NDArray) -> NDArray:
-    """At one IoU, for each row of (draws, detections) weights. Precision peaks only at hits, so only those are kept."""
-    last = np.flatnonzero(hits)[-1] + 1 if hits.any() else 0
-    weights, hits = weights[:, :last], hits[:last]
-    found, tried = weights[:, hits].cumsum(1), (weights * counted[:last]).cumsum(1)[:, hits]
+def _ap(draws: NDArray[np.int32], images: NDArray[np.intp], hits: NDArray[np.bool_], objects: NDArray) -> NDArray:
+    """At one IoU, for each draw, from the detections' images and hits, best first.
+
+    Precision peaks only at hits. So the detections up to each hit are first counted by image, once for all draws.
+    """
+    following, total = hits.cumsum() - hits, int(hits.sum())
+    kept = following < total
+    between = csr_array((np.ones(kept.sum(), np.int32), (following[kept], images[kept])), (total, draws.shape[1]))
+    found, tried = draws[:, images[hits]].cumsum(1), (between @ draws.T).T.cumsum(1)
     precision = np.maximum.accumulate((found / np.maximum(tried, 1))[:, ::-1], 1)[:, ::-1]
-    precision = np.pad(precision, ((0, 0), (0, 1)))
-    recalls = found / np.maximum(objects, 1)[:, None]
-    return np.array(
-        [own[np.searchsorted(recall, _RECALLS)].mean() for own, recall in zip(precision, recalls, strict=True)]
-    )
+    rows = zip(np.pad(precision, ((0, 0), (0, 1))), found / np.maximum(objects, 1)[:, None], strict=True)
+    return np.array([own[np.searchsorted(recall, _RECALLS)].mean() for own, recall in rows])

@@ -82,7 +82,9 @@ def _classified(causes: list[Exception]) -> Exception:
     text = " ".join(f"{type(cause).__name__} {cause}" for cause in causes)
     if re.search("MemoryError|allocate memory|low on memory", text):
         return WorkerLost("A worker ran out of memory.", _LESS_MEMORY)
-    if re.search("ActorDied|actor died|actors failed|ActorUnavailable|HealthCheck|Connection (closed|reset)|Broken pipe", text):
+    if re.search(
+        "ActorDied|actor died|actors failed|ActorUnavailable|HealthCheck|Connection (closed|reset)|Broken pipe", text
+    ):
         return WorkerLost("A worker or its node died.", f"That is most often a lack of memory. {_LESS_MEMORY}")
     summary = str(causes[0]).strip().partition("\n")[0]
     return WorkerLost(f"A worker failed: {type(causes[0]).__name__}: {summary}")

@@ -82,8 +82,9 @@ def work(folder: JobFolder, group: Group, import_seconds: float) -> None:
     spec, monitor = (record := folder.record()).spec, _FolderMonitor(folder)
     try:
         learner, images = _prepare(folder, record, group, monitor, ["val", "train", *["test"] * bool(record.search)])
-        # Export and registration come out of the budget. They scale with the machine and the weights.
-        finishing = import_seconds * (1.85 + count_parameters(learner.network) / 2e7 + 0.5 * bool(record.search))
+        # Export, the report and registration come out of the budget. They scale with the machine, weights and images.
+        scored = len(images["val"].split) / 2500 + (0.5 + len(images["test"].split) / 800 if "test" in images else 0)
+        finishing = import_seconds * (1.85 + count_parameters(learner.network) / 2e7 + scored)
         allowed = seconds(spec.time) if spec.time else None
         deadline = allowed and record.launched + allowed - finishing - min(_MOST_SPARE_SECONDS, _SPARE_SHARE * allowed)
         if group.leads and deadline and deadline < time.time():
