@@ -71,7 +71,7 @@ def main(data: str) -> None:
     with tempfile.TemporaryDirectory() as large:
         draw_dataset(Path(large), {"train": 10_000, "val": 2_000})
         columns = [list(seconds(str(Path(each).absolute()), "timed")) for each in (data, large)]
-    rows = zip((f"`{line}`" for line in LINES), *columns, strict=True)
+    rows = zip((f"`{line}`".replace("`edge", "`lightdet-edge") for line in LINES), *columns, strict=True)
     table(("command", Path(data).name, "12,000 drawn images"), rows)
 
 
