@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: install tools demo test test-slow test-stack gpu-check lint format reference constraints
+.PHONY: install tools demo test test-slow test-stack gpu-check bench lint format reference constraints
 
 install: $(READY)
 
@@ -44,6 +44,15 @@ test-stack: $(READY) tools
 
 gpu-check: .venv-gpu/.ready
 	PYTHONPATH=platform:edge .venv-gpu/bin/python bench/gpu_check.py
+
+.venv-peers/.ready: bench/peers/requirements.txt constraints.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install --quiet --disable-pip-version-check -c constraints.txt -r $<
+	touch $@
+
+# It needs the machine to itself, and rewrites docs/benchmarks.md. PARTS names only some of its parts.
+bench: $(READY) .venv-peers/.ready
+	$(BIN)/python bench/side_by_side.py $(or $(DATASETS),$(error Give DATASETS=FOLDER, which holds bccd and aquarium)) $(PARTS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

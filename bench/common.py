@@ -7,10 +7,11 @@ import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import chain
 from pathlib import Path
 from statistics import median
 from typing import Any
+
+from joblib import cpu_count
 
 import lightdet
 from lightdet.data.opening import open_dataset
@@ -20,6 +21,7 @@ from lightdet_edge.images import read_image, size_of
 from lightdet_edge.preprocess import cut_views, fit
 
 PROGRAM = str(Path(sys.executable).with_name("lightdet-platform"))
+CORES = cpu_count()
 
 
 def timed(*arguments: object) -> tuple[Any, float]:
@@ -59,6 +61,9 @@ def latencies(
     return {m: {"mb": sizes[m]} | {part: median(samples[m, part]) for part in ("graph", "call")} for m in models}
 
 
+def markdown(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    return "".join(f"| {' | '.join(map(str, row))} |\n" for row in (headings, ["---"] * len(headings), *rows))
+
+
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    for row in chain([headings, ["---"] * len(headings)], rows):
-        print("| " + " | ".join(map(str, row)) + " |", flush=True)
+    print(markdown(headings, rows), end="", flush=True)

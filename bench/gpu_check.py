@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import torch
+from joblib import cpu_count
 
 from lightdet.data.dataset import Dataset
 from lightdet.data.shapes import draw_dataset
@@ -25,6 +26,7 @@ from lightdet.jobs.worker import work
 from lightdet.registry.versions import GRAPH
 from lightdet.spec.fleet import FleetSpec, TargetSpec
 from lightdet.spec.loading import job_spec
+from lightdet.training.batches import Batch
 from lightdet.training.group import Group
 from lightdet.training.plan import resolve
 from lightdet.training.reporting import Monitor
@@ -32,11 +34,12 @@ from lightdet_edge.building import compile_here, try_here
 from lightdet_edge.card import ModelCard
 from lightdet_edge.cuda import gpu_name
 from lightdet_edge.errors import LightdetError
+from steps import OurSteps, TorchvisionSteps, images_per_second
 
 Results = Iterator[tuple[str, str, str]]
 """Each part, its outcome, and a detail."""
 
-# From random weights, so that it needs no download and no timm.
+# From random weights, so that it needs no download.
 MODEL = {"backbone": "g-ghost-regnet", "backbone_width": 0.5, "pretrained": False, "width": 32, "polygons": True}
 
 
@@ -81,14 +84,38 @@ def engine_results(flavour: str, job: JobFolder, dataset: Dataset, card: ModelCa
         )
 
 
+def throughput_results(folder: Path, device: torch.device, steps: int = 150, untimed: int = 30) -> Results:
+    """SSDLite at 320 px. All take their batches from our loader, which is the faster."""
+    draw_dataset(data := folder / "large shapes", {"train": 512, "val": 8}, side=320)
+    settings = {"preset": "ssdlite-mobilenetv3", "size": 320, "model.pretrained": False}
+
+    def fed(ours: OurSteps) -> Iterator[list[Batch]]:
+        return ours.batches.stream(((step, False) for step in range(steps)), device)
+
+    for compiled in (False, True):
+        ours = OurSteps(data, settings | {"train.compile": compiled}, device, cpu_count())
+        speed = images_per_second(ours, fed(ours), device, untimed)
+        unfed = images_per_second(ours, [next(fed(ours))] * steps, device, untimed)
+        theirs = images_per_second(TorchvisionSteps(ours.classes, device), fed(ours), device, untimed)
+        waiting = max(0, 1 - speed / unfed)
+        yield (
+            f"{'compiled' if compiled else 'eager'} throughput",
+            "passed" if speed >= 3 * theirs and waiting < 0.1 else "missed",
+            f"{speed:,.0f} images/s, {speed / theirs:.1f} times torchvision's (target 3); "
+            f"{waiting:.0%} waiting for data (target under 10%)",
+        )
+
+
 def results(folder: Path) -> Results:
     on_gpu = torch.cuda.is_available()
     job, dataset, card = train(folder, on_gpu)
     if on_gpu:
         ap50 = job.outcome().metrics.ap50
         yield "mixed-precision training", "passed" if ap50 > 0.5 else "FAILED", f"AP50 {ap50:.3f}"
+        yield from throughput_results(folder, torch.device("cuda"))
     else:
         yield "mixed-precision training", "not run", "torch sees no GPU"
+        yield "throughput", "not run", "torch sees no GPU"
     for flavour in ("tensorrt-rtx", "tensorrt"):
         yield from engine_results(flavour, job, dataset, card, folder)
 
@@ -101,7 +128,7 @@ def main() -> bool:
         for part, outcome, detail in results(Path(folder)):
             print(f"{outcome:8} {part} ({detail})", flush=True)
             outcomes.append(outcome)
-    print(", ".join(f"{outcomes.count(word)} {word.lower()}" for word in ("passed", "FAILED", "not run")))
+    print(", ".join(f"{outcomes.count(word)} {word.lower()}" for word in ("passed", "missed", "FAILED", "not run")))
     return "FAILED" in outcomes
 
 

@@ -91,7 +91,8 @@ def test_aligned_loss_by_hand():
     losses = head.loss(zeros, grid, targets_of([(1, 16, 16, 36, 32)]))
     # One cell's centre is inside. Its box is the cell, with an IoU of 0.8, which is the score to learn.
     assert (matched(losses.matches), losses.normaliser.item()) == ([5], pytest.approx(0.8))
-    assert terms(losses) == pytest.approx({"class": 32 * LN2, "box": 5 * 0.2 * 0.8}, rel=1e-5)
+    # One side of the four is out by a fifth of the width.
+    assert terms(losses) == pytest.approx({"class": 32 * LN2, "box": 3 * (0.2 + 0.2 / 4) * 0.8}, rel=1e-5)
     losses.terms["class"].backward()
     assert zeros.logits.grad[0, 5].tolist() == pytest.approx([0.5, 0.5 - 0.8])
 

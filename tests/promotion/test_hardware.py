@@ -70,7 +70,7 @@ def test_a_resource_needs_a_cluster(store):
 def test_gpu_check_needs_neither_ray_nor_mlflow_and_says_what_it_could_not_run():
     pytest.importorskip("tensorrt_rtx")
     code = "import runpy, sys; sys.modules |= dict.fromkeys('ray mlflow timm boto3 pandas click rich'.split()); "
-    code += "runpy.run_path('bench/gpu_check.py', run_name='__main__')"
+    code += "sys.path.append('bench'); runpy.run_path('bench/gpu_check.py', run_name='__main__')"
     no_gpu = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
     result = subprocess.run([sys.executable, "-c", code], cwd=ROOT, env=no_gpu, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr

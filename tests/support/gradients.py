@@ -24,7 +24,9 @@ def learner_of(settings, spec=None):
 
 
 def gradient_of(learner):
-    return torch.cat([parameter.grad.flatten() for parameter in learner.network.parameters()])
+    return torch.cat(
+        [parameter.grad.flatten() for parameter in learner.network.parameters() if parameter.requires_grad]
+    )
 
 
 def gradients(own):
@@ -33,6 +35,11 @@ def gradients(own):
         for batch, images in BATCHES.items():
             (learner := learner_of(settings)).backward([(noise(4)[own], targets_of(*images[own]))])
             found[f"{model}, {batch}"] = gradient_of(learner)
+    for is_held in (True, False):  # DDP must follow the backbone out of training, and back in.
+        learner.network.zero_grad()
+        learner.hold_backbone(is_held)
+        learner.backward([(noise(4)[own], targets_of(*BATCHES["both have objects"][own]))])
+        found[f"held: {is_held}"] = gradient_of(learner)
     return found
 
 

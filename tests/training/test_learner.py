@@ -4,10 +4,17 @@ import pytest
 import torch
 from torch._subclasses import FakeTensorMode
 
+from lightdet.data.cache import open_cache
 from lightdet.models.network import Network
 from lightdet.spec.job import TrainSpec
+from lightdet.training.batches import Batches
+from lightdet.training.group import Group
+from lightdet.training.learner import Learner
+from lightdet.training.optimisers import Muon
+from lightdet_edge.card import Layout
+from support.datasets import read
 from support.gradients import BUSY, MODELS, gradient_of, gradients, learner_of, worker
-from support.networks import TINY, blueprint_of, noise, targets_of
+from support.networks import CPU, TINY, blueprint_of, noise, spec_of, targets_of
 
 
 def test_two_workers_give_the_gradients_of_one(tmp_path, monkeypatch):
@@ -49,3 +56,55 @@ def test_the_loss_never_reads_a_value_back_from_the_device(model):
     with FakeTensorMode(allow_non_fake_inputs=True) as mode:
         images, *columns = map(mode.from_tensor, (batch[0], *batch[1]))
         assert network.loss(images, batch[1]._make(columns)).terms.keys() == expected.keys()
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_compiled_step_is_one_graph_for_every_batch(model, shapes, monkeypatch):
+    graphs, compile_ = [], torch.compile
+
+    def counted(function, **options):
+        return compile_(function, fullgraph=True, backend=lambda graph, _: graphs.append(graph) or graph, **options)
+
+    monkeypatch.setattr(torch, "compile", counted)
+    torch.compiler.reset()
+    spec = spec_of(TINY | MODELS[model] | {"train.compile": True, "train.batch_size": 2})
+    batches = Batches(*open_cache([read(shapes).splits["train"]], Layout(size=(64, 64))), spec, Group(CPU))
+    learner, counts = (
+        Learner(Network(blueprint_of(TINY | MODELS[model], classes="abc")), spec.train, Group(CPU), backbone_lr=1),
+        set(),
+    )
+    for step in range(6):
+        counts.add(int(learner.backward(batches[step, step > 3])["objects"]))
+        learner.update(1e-3, step)
+    assert len(graphs) == 1
+    assert max(counts) > 8 + min(counts)
+
+
+@pytest.mark.parametrize("shape", [(32, 288), (64, 24), (32, 32)], ids=str)
+def test_muon_keeps_a_gradients_directions_and_evens_out_their_sizes(shape):
+    torch.manual_seed(0)
+    left, _, right = torch.linalg.svd(torch.randn(shape), full_matrices=False)
+    gradient = left * torch.logspace(0, -1.3, min(shape)) @ right
+    weights = [torch.nn.Parameter(torch.zeros(*shape, 1, 1)) for _ in range(2)]
+    for weight, size in zip(weights, (1, 1000), strict=True):
+        weight.grad = size * gradient[..., None, None]
+    Muon(weights, {"lr": 1, "weight_decay": 0}).step()
+    torch.testing.assert_close(*weights, atol=1e-4, rtol=0)
+    along = -left.T @ weights[0].detach()[..., 0, 0] @ right.T
+    torch.testing.assert_close(along, along.diag().diag(), atol=1e-3, rtol=0)
+    assert 0 < along.diag().max() < 2 * along.diag().min()
+    assert weights[0].square().mean().sqrt().item() == pytest.approx(0.25, rel=0.2)
+
+
+def test_a_held_backbone_keeps_its_weights_while_all_else_learns():
+    def moved():
+        before = [parameter.clone() for parameter in learner.network.parameters()]
+        learner.backward([(noise(2), targets_of(*BUSY))])
+        learner.update(1e-2, 0)
+        pairs = zip(learner.network.named_parameters(), before, strict=True)
+        return {name.split(".")[0] for (name, now), then in pairs if not torch.equal(now, then)}
+
+    (learner := learner_of({})).hold_backbone(True)
+    assert moved() == {"neck", "head"}
+    learner.hold_backbone(False)
+    assert moved() == {"backbone", "neck", "head"}

@@ -18,7 +18,7 @@ from lightdet.training import schedule
 from lightdet.training.batches import Batches
 from lightdet.training.group import Group
 from lightdet.training.learner import Learner
-from lightdet.training.plan import resolve
+from lightdet.training.plan import epochs_between_validations, resolve
 from lightdet_edge.card import Layout
 from support.datasets import read
 from support.networks import CPU, TINY, blueprint_of, new_job, noise, spec_of, train
@@ -107,6 +107,29 @@ def test_schedules(name, shares):
     spec = TrainSpec(lr=1, schedule=name, warmup_steps=9)
     assert schedule.learning_rate(spec, 0, 0, 0) == pytest.approx(0.1)
     assert [schedule.learning_rate(spec, 99, at, 0) for at in (0.4, 0.7, 1)] == pytest.approx(shares, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("settings", "step", "fraction", "is_held"),
+    [({}, 100, 0.39, True), ({}, 100, 0.4, False), ({}, 2000, 0.01, False), ({"model.pretrained": False}, 0, 0, False)],
+)
+def test_only_a_pretrained_backbone_is_held_and_not_for_long(settings, step, fraction, is_held):
+    assert schedule.holds_backbone(spec_of(settings), step, fraction) == is_held
+
+
+@pytest.mark.parametrize(
+    ("settings", "images", "every"),
+    [
+        ({"epochs": 200}, 200, 9),
+        ({"epochs": 30}, 200, 3),
+        ({"epochs": 5}, 200, 1),
+        ({"epochs": 200}, 20_000, 1),
+        ({"epochs": 200, "train.patience": 5}, 200, 1),
+        ({"epochs": 200, "train.validate_every": 2}, 200, 2),
+    ],
+)
+def test_short_epochs_are_validated_less_often(settings, images, every):
+    assert epochs_between_validations(spec_of(settings), images, 100) == every
 
 
 def test_the_clock_ends_in_time_for_the_last_validation(monkeypatch):

@@ -1,9 +1,12 @@
 """What a dataset's shapes say about the input size, the anchors and the grid."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
 from lightdet.data.dataset import Split
+from lightdet.spec.job import JobSpec
 from lightdet.spec.model import ModelSpec
 from lightdet_edge.card import Layout, Size
 
@@ -13,16 +16,46 @@ Sizes = NDArray[np.float64]
 ANCHOR_REACH = 4.0
 """An anchor can learn an object whose sides are within this factor of its own."""
 _MOST_BOXES_FITTED = 20_000
+_SMALL_OBJECT, _MOST_GROWTH = 20, 1.4
+"""The input grows, by up to this factor, until three quarters of the objects are so many pixels across."""
+_ROOM_ROUND_OBJECTS = 1.25
+_LEAST_WINDOW = 192
+"""Six cells of the coarsest level."""
 _SSD_ASPECTS = (1, 1, 2, 1 / 2, 3, 1 / 3, 4, 1 / 4)
 
 
-def input_size(side: int, split: Split, model: ModelSpec) -> Size:
-    """A square of `side`, less the padding that 95% of the images would leave in it."""
-    if model.resize == "stretch" or model.tiles != (1, 1):
+def input_size(side: int, split: Split, spec: JobSpec) -> Size:
+    """A square of `side`, or more for small objects, less the padding that 95% of the images would leave in it."""
+    if spec.model.resize == "stretch" or spec.model.tiles != (1, 1):
         return side, side
+    side = _side_for_small_objects(side, split, spec)
     shares = np.quantile(split.sizes / split.sizes.max(1, keepdims=True), 0.95, axis=0)
     width, height = (np.ceil((shares * side).round() / 32).astype(int) * 32).clip(32, side).tolist()
     return width, height
+
+
+def _side_for_small_objects(side: int, split: Split, spec: JobSpec) -> int:
+    """The input grows no larger than the images, and only where training's windows stay within `side`."""
+    if not len(sizes := object_sizes(split, Layout(size=(side, side)))):
+        return side
+    growth = min(_MOST_GROWTH, _SMALL_OBJECT / max(1, np.quantile(np.sqrt(sizes.prod(1)), 0.25)))
+    grown = min(round(side * growth / 32), int(np.median(split.sizes.max(1)) // 32)) * 32
+    return grown if grown > side >= max(window_size(split, Layout(size=(grown, grown)), spec)) else side
+
+
+def window_size(split: Split, layout: Layout, spec: JobSpec) -> Size:
+    """The size of training samples: a share of the input's longer side, or more where a class's objects need it."""
+    if spec.model.prune_grid:
+        return layout.size
+    sides, class_ids = object_sizes(split, layout).max(1), split.class_ids[~split.ignored]
+    order = np.lexsort((sides, class_ids))
+    _, starts, counts = np.unique(class_ids[order], return_index=True, return_counts=True)
+    large = sides[order[starts + counts * 3 // 4]].max(initial=0)
+    side = (
+        math.ceil(round(max(spec.augment.crop * max(layout.size), _ROOM_ROUND_OBJECTS * large, _LEAST_WINDOW)) / 32)
+        * 32
+    )
+    return min(side, layout.size[0]), min(side, layout.size[1])
 
 
 def input_boxes(split: Split, layout: Layout) -> NDArray[np.float64]:

@@ -26,10 +26,6 @@ class Objects(NamedTuple):
     def take(self, index: NDArray[Any]) -> "Objects":
         return Objects._make(column[index] for column in self)
 
-    @staticmethod
-    def joined(groups: Sequence["Objects"]) -> "Objects":
-        return Objects._make(map(np.concatenate, zip(*groups, strict=True)))
-
 
 def corners(boxes_xyxy: NDArray[np.float32]) -> NDArray[np.float32]:
     return boxes_xyxy[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 4, 2)
@@ -51,17 +47,19 @@ def outline_points(parts: Sequence[Points]) -> Points:
     return np.concatenate([vertices, between], dtype=np.float32)
 
 
-def warp_objects(objects: Objects, matrix: NDArray[np.float64], window_xyxy: Sequence[int]) -> Objects:
-    """Move objects by a (2, 3) affine matrix, and cut them to a window."""
-    linear, shift = matrix[:, :2].T.astype(np.float32), matrix[:, 2].astype(np.float32)
-    outlines = objects.outlines @ linear + shift
+def warp_objects(objects: Objects, matrices: NDArray[np.float32], panes_xyxy: NDArray[np.float32]) -> Objects:
+    """Move each object by its (2, 3) affine matrix, and cut it to its pane."""
+    linear, shift = matrices[:, :, :2], matrices[:, :, 2:]
+    # Points lie along the last axis here, where NumPy reduces them fastest.
+    outlines = linear @ objects.outlines.transpose(0, 2, 1) + shift
     # A turned box's corners overstate a round object; its outline does not.
-    extent = outlines if matrix[0, 1] or matrix[1, 0] else corners(objects.boxes) @ linear + shift
-    low, high = extent.min(1), extent.max(1)
-    first, last = np.array(window_xyxy[:2], np.float32), np.array(window_xyxy[2:], np.float32)
+    by_outline = outlines.shape[2] == 4 or linear[:, 0, 1].any()
+    extent = outlines if by_outline else linear @ corners(objects.boxes).transpose(0, 2, 1) + shift
+    low, high, first, last = extent.min(2), extent.max(2), panes_xyxy[:, :2], panes_xyxy[:, 2:]
     cut_low, cut_high = np.maximum(low, first), np.minimum(high, last)
-    sides = cut_high - cut_low
-    unclear = (sides.prod(1) < MIN_VISIBLE * (high - low).prod(1)) | (sides.min(1) < MIN_SIDE)
-    boxes = np.hstack([cut_low, cut_high])
-    moved = objects._replace(boxes=boxes, ignored=objects.ignored | unclear, outlines=outlines.clip(first, last))
-    return moved.take(sides.min(1) > 0)
+    (width, height), (full_width, full_height) = (cut_high - cut_low).T, (high - low).T
+    least = np.minimum(width, height)
+    unclear = (width * height < MIN_VISIBLE * full_width * full_height) | (least < MIN_SIDE)
+    outlines = np.minimum(np.maximum(outlines, first[..., None]), last[..., None]).transpose(0, 2, 1)
+    boxes = np.concatenate([cut_low, cut_high], 1)
+    return objects._replace(boxes=boxes, ignored=objects.ignored | unclear, outlines=outlines).take(least > 0)

@@ -1,4 +1,4 @@
-"""Colour changes and the user's own transforms, through albumentations."""
+"""The user's own transforms, through albumentations."""
 
 import warnings
 from collections.abc import Sequence
@@ -16,12 +16,8 @@ _TRIALS = 8
 
 
 class Transforms:
-    def __init__(self, spec: AugmentSpec) -> None:
-        strength = spec.colour
-        steps = [
-            A.RandomBrightnessContrast(0.15 * strength, 0.2 * strength, p=0.8),
-            A.HueSaturationValue(4 * strength, 25 * strength, 0, p=0.4),
-        ] * (strength > 0) + _build(spec.transforms)
+    def __init__(self, transforms: Sequence[Transform]) -> None:
+        steps = _build(transforms)
         self._moves_objects = any(isinstance(step, A.DualTransform) for step in steps)
         geometry = {
             "bbox_params": A.BboxParams("pascal_voc", clip=True, filter_invalid_bboxes=True),
@@ -78,7 +74,7 @@ def try_transforms(spec: AugmentSpec, size: tuple[int, int]) -> None:
     for transform in spec.transforms:
         always = Transform(name=transform.name, args=transform.args | {"p": 1})
         try:
-            step = Transforms(AugmentSpec(colour=0, transforms=[always]))
+            step = Transforms([always])
             results = [step(rng.integers(0, 255, (*size[::-1], 3), np.uint8), objects, rng) for _ in range(_TRIALS)]
         except Exception as error:  # Each transform fails in its own way.
             raise InputError(f"augment.transforms: {transform.name} fails on a training image: {error}") from None

@@ -24,9 +24,5 @@ def starting_network(spec: JobSpec, blueprint: Blueprint, uploaded: Mapping[str,
         network.backbone.load_pretrained(fetch_upload(uploaded[spec.model.backbone]))
     elif path := weights_file(spec.model):
         network.backbone.load_pretrained(path)
-    network.backbone.freeze(spec.model.freeze if is_pretrained(spec) else 0)
+    network.backbone.freeze(spec.model.freeze if spec.is_pretrained else 0)
     return network
-
-
-def is_pretrained(spec: JobSpec) -> bool:
-    return bool(spec.init or spec.model.pretrained)

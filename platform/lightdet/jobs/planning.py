@@ -49,9 +49,7 @@ def check_data(spec: JobSpec, monitor: Monitor) -> Checked:
 def _layout(spec: JobSpec, dataset: Dataset) -> Layout:
     model = spec.model
     side = PRESETS[spec.preset].size
-    size = spec.size or (
-        input_size(side, dataset.splits["train"], model) if "train" in dataset.splits else (side, side)
-    )
+    size = spec.size or (input_size(side, dataset.splits["train"], spec) if "train" in dataset.splits else (side, side))
     return Layout(size=size, resize=model.resize, tiles=model.tiles, tile_overlap=model.tile_overlap)
 
 

@@ -7,7 +7,7 @@ from functools import partial
 import torch
 
 from lightdet.data.cache import FittedImages, open_cache
-from lightdet.jobs.networks import is_pretrained, starting_network
+from lightdet.jobs.networks import starting_network
 from lightdet.jobs.records import PAUSE, JobFolder, JobRecord, Notes
 from lightdet.jobs.results import hand_over
 from lightdet.models.cost import count_parameters
@@ -74,7 +74,7 @@ def _prepare(
         from lightdet.export.int8 import SAFE_WEIGHT_LEVELS
 
         simulate_int8(network, torch.from_numpy(images["train"].inputs(_QAT_INPUTS)), SAFE_WEIGHT_LEVELS)
-    return Learner(network, spec.train, group, backbone_lr=spec.train.backbone_lr if is_pretrained(spec) else 1), images
+    return Learner(network, spec.train, group, backbone_lr=spec.train.backbone_lr if spec.is_pretrained else 1), images
 
 
 def work(folder: JobFolder, group: Group, import_seconds: float) -> None:

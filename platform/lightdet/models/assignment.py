@@ -57,7 +57,8 @@ def match_aligned(boxes_xyxy: Tensor, logits: Tensor, grid: Grid, targets: Targe
     anchor_ids, overlap = anchor_ids.gather(2, best), overlap.gather(2, best)
     won = _settle(anchor_ids, overlap * (alignment > 0), len(grid))
     alignment, overlap = alignment * won, overlap * won
-    share = alignment / alignment.amax(2, keepdim=True).clamp(min=1e-30)
+    # The root lets more than an object's best one or two anchors learn from it.
+    share = (alignment / alignment.amax(2, keepdim=True).clamp(min=1e-30)).sqrt()
     return _matches(anchor_ids, share * overlap.amax(2, keepdim=True))
 
 

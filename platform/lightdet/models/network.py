@@ -37,7 +37,7 @@ class Network(nn.Module):
 
     def predict(self, images: Tensor) -> tuple[Predictions, Grid]:
         # Seen as channels-first, this is already the channels-last layout: nothing is copied.
-        maps = self.neck(self.backbone(images.float().permute(0, 3, 1, 2)))
+        maps = self.neck(self.backbone(images.permute(0, 3, 1, 2).float()))
         size = int(images.shape[2]), int(images.shape[1])
         if (key := (size, images.device)) not in self._grids:
             self._grids[key] = Grid(self.blueprint, size, [(x.shape[3], x.shape[2]) for x in maps], images.device)

@@ -44,10 +44,10 @@ def plain_sheet(split: Split, classes: Sequence[str], count: int, seed: int) -> 
 def augmented_sheet(split: Split, classes: Sequence[str], count: int, spec: JobSpec, layout: Layout) -> Image.Image:
     from lightdet.data.augment import Augmenter
 
-    augmenter = Augmenter(FittedImages(split, layout, {}), spec.augment, polygons=spec.model.polygons)
+    augmenter = Augmenter(FittedImages(split, layout, {}), spec)
     rng, pictures = np.random.default_rng(spec.seed), []
     for index in _chosen(split, count, spec.seed):
-        pixels, objects = augmenter.sample(index, layout.size, rng, calm=False)
+        pixels, objects = augmenter.sample(index, augmenter.size, rng, calm=False)
         rays = objects.outlines - (objects.boxes[:, None, :2] + objects.boxes[:, None, 2:]) / 2
         rings = np.take_along_axis(objects.outlines, np.arctan2(rays[..., 1:], rays[..., :1]).argsort(1), 1)
         polygons = [

@@ -38,9 +38,13 @@ class Transform(Section):
 class AugmentSpec(Section):
     strength: float = Field(1.0, ge=0, le=3)
     """Scales how far `scale`, `shift`, `rotate`, `zoom_out` and `colour` go."""
-    mosaic: Fraction = 0.5
+    crop: float = Field(0.5, gt=0, le=1)
+    """Train on windows of this share of the input's longer side. They grow to hold each class's large objects."""
+    focus: Fraction = 0.7
+    """The chance that an image is placed so that one of its objects is in view."""
+    mosaic: Fraction = 0.8
     """The chance that a sample is four images."""
-    calm: Fraction = 0.25
+    calm: Fraction = 0.1
     """The last share of training, in which there is no mosaic."""
     scale: float = Field(1.4, ge=1, le=4)
     """Zoom by up to this factor, in or out."""
@@ -77,10 +81,13 @@ class TrainSpec(Section):
     """Passes in one optimiser step."""
     threads: PositiveInt | None = None
     """Cores for each worker. By default an equal share."""
-    optimizer: Literal["adamw", "sgd"] = "adamw"
-    lr: PositiveFloat = 4e-3
-    backbone_lr: float = Field(0.25, ge=0)
+    optimizer: Literal["muon", "adamw", "sgd"] = "muon"
+    """Muon moves the neck's and the head's hidden convolutions, and leaves the rest to AdamW."""
+    lr: PositiveFloat = 0.025
+    backbone_lr: float = Field(0.04, ge=0)
     """A pretrained backbone's learning rate, as a multiple of `lr`."""
+    backbone_hold: Fraction = 0.4
+    """The first share of training, of at most 2,000 steps, in which a pretrained backbone does not learn."""
     weight_decay: float = Field(0.03, ge=0)
     schedule: Literal["linear", "cosine", "constant", "plateau"] = "linear"
     warmup_steps: int = Field(30, ge=0)
@@ -90,12 +97,14 @@ class TrainSpec(Section):
     """The weight average's highest decay; 0 turns it off."""
     amp: bool = True
     """Mixed precision on GPUs."""
+    compile: bool = False
+    """Compile the step, and on a GPU replay it as a CUDA graph. It takes minutes, so it suits long jobs."""
     qat: bool = False
     """Fine-tune `init` with INT8's rounding simulated, so that promotion loses less to it."""
     patience: PositiveInt | None = None
     """Stop after this many epochs with no better AP."""
     validate_every: PositiveInt | None = None
-    """Epochs between validations. By default 1; under `time`, as often as 6% of the time allows."""
+    """Epochs between validations. By default they take about 3% of the time."""
     checkpoint_minutes: float = Field(10, gt=0, le=10)
     """The longest gap between checkpoints within an epoch."""
 
@@ -109,7 +118,7 @@ class JobSpec(Section):
     time: Duration | None = None
     """The wall-clock budget of the whole command, such as 10m."""
     size: Annotated[tuple[Side, Side], AsPair] | None = None
-    """The input's width and height, as 320 or 320x192. By default the preset's, trimmed to the images' shape."""
+    """The input's width and height, as 320 or 320x192. By default the preset's, fitted to the images and objects."""
     workers: Annotated[int, Field(ge=1, le=1024)] | None = None
     min_workers: PositiveInt | None = None
     """On a cluster, go on with as few as this while nodes are missing, and grow back to `workers`."""
@@ -119,3 +128,7 @@ class JobSpec(Section):
     model: ModelSpec = ModelSpec()
     train: TrainSpec = TrainSpec()
     augment: AugmentSpec = AugmentSpec()
+
+    @property
+    def is_pretrained(self) -> bool:
+        return bool(self.init or self.model.pretrained)

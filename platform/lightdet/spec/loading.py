@@ -18,8 +18,15 @@ from lightdet_edge.errors import refuse, suggestion
 _SECTIONS = ("model", "train", "augment", "policy", "rollout", "search")
 _QAT_RECIPE = {
     "model": {"freeze": 0},
-    "train": {"lr": 5e-4, "amp": False, "schedule": "cosine"},
-    "augment": {"mosaic": 0},
+    "train": {
+        "optimizer": "adamw",
+        "lr": 5e-4,
+        "backbone_lr": 0.25,
+        "backbone_hold": 0,
+        "amp": False,
+        "schedule": "cosine",
+    },
+    "augment": {"crop": 1, "focus": 0, "mosaic": 0},
 }
 
 
@@ -134,6 +141,8 @@ def _conflicts(spec: JobSpec) -> Iterator[str]:
         yield "min_workers: give `workers` too, and no fewer than this."
     if model.prune_grid and (model.tiles != (1, 1) or spec.augment.multi_scale):
         yield "model.prune_grid: it needs one fixed grid. Turn off model.tiles and augment.multi_scale."
+    if spec.train.compile and spec.augment.multi_scale:
+        yield "train.compile: it needs one input size. Turn off augment.multi_scale."
     if spec.train.qat and not spec.init:
         yield "train.qat: it fine-tunes a trained model. Name one with --init."
     yield from _architecture_conflicts(model)

@@ -47,12 +47,12 @@ class ModelSpec(Section):
     """Scales the channels of darknet53, se-darknet53 and g-ghost-regnet."""
     freeze: Literal[0, 2, 4, 8, 16, 32] = 4
     """Keep the backbone fixed up to this stride. Random weights are never frozen."""
-    neck: Literal["fpn", "pan", "ssd", "concat", "csp-pan", "hypercolumn"] = "fpn"
+    neck: Literal["tapered", "fpn", "pan", "ssd", "concat", "csp-pan", "hypercolumn"] = "tapered"
     strides: Annotated[list[PositiveInt], AsList, Field(min_length=1)] = [8, 16, 32]
     """The levels at which objects are predicted."""
-    width: int = Field(64, ge=8, le=1024, multiple_of=4)
+    width: int = Field(32, ge=8, le=1024, multiple_of=4)
     """Channels of the neck."""
-    blocks: Literal["separable", "dense", "pooled"] = "separable"
+    blocks: Literal["separable", "dense", "pooled"] = "dense"
     """The head's 3×3 layers: depthwise-separable, plain, or plain with a max-pool."""
     head: Literal["aligned", "multibox", "yolov3", "yolov5"] = "aligned"
     refine: bool = False

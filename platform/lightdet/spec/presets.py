@@ -15,14 +15,21 @@ class Preset(NamedTuple):
 
 _LIGHTDET = Preset(320, {})
 
-_SSD = Preset(300, {}).but(
+_PUBLISHED = Preset(320, {}).but(
+    model={"freeze": 4},
+    train={"optimizer": "adamw", "backbone_lr": 0.25, "backbone_hold": 0},
+    augment={"crop": 1, "focus": 0, "calm": 0.25},
+)
+"""The published designs train on whole images, with one optimiser."""
+
+_SSD = _PUBLISHED.but(
+    size=300,
     model={
         "backbone": "mobilenetv3-large",
         "neck": "ssd",
         "strides": [16, 32, 64, 128, 256, 512],
         "width": 256,
         "head": "multibox",
-        "blocks": "dense",
         "anchors": {"per_level": [4, 6, 6, 6, 6, 6], "fit": "scales"},
         "ohem": {"ratio": 3},
         "resize": "stretch",
@@ -33,13 +40,13 @@ _SSD = Preset(300, {}).but(
     augment={"mosaic": 0, "scale": 1, "shift": 0, "zoom_out": 2, "iou_crop": 0.7},
 )
 
-_YOLOV3 = Preset(416, {}).but(
+_YOLOV3 = _PUBLISHED.but(
+    size=416,
     model={
         "backbone": "darknet53",
         "neck": "concat",
         "width": 128,
         "head": "yolov3",
-        "blocks": "dense",
         "anchors": {"per_level": 3},
         "iou": 0.45,
     },
@@ -47,7 +54,7 @@ _YOLOV3 = Preset(416, {}).but(
     augment={"mosaic": 0},
 )
 
-_YOLOV5 = Preset(320, {}).but(
+_YOLOV5 = _PUBLISHED.but(
     model={"neck": "csp-pan", "width": 48, "head": "yolov5", "anchors": {"per_level": 3}, "iou": 0.5},
     train={"lr": 3e-3},
     augment={"mosaic": 1},
@@ -69,8 +76,8 @@ _POLY_YOLO = _YOLOV3.but(
 
 PRESETS: dict[str, Preset] = {
     "lightdet-n": _LIGHTDET,
-    "lightdet-s": _LIGHTDET.but(model={"backbone": "mobilenetv4-small", "neck": "pan", "width": 80}),
-    "lightdet-m": _LIGHTDET.but(size=416, model={"backbone": "mobilenetv3-large", "neck": "pan", "width": 112}),
+    "lightdet-s": _LIGHTDET.but(model={"backbone": "mobilenetv4-small", "width": 48}),
+    "lightdet-m": _LIGHTDET.but(size=416, model={"backbone": "mobilenetv3-large", "width": 64}),
     "ssd-mobilenetv3": _SSD,
     "ssdlite-mobilenetv3": _SSD.but(model={"blocks": "separable"}),
     "yolov3": _YOLOV3,

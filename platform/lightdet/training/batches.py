@@ -1,7 +1,8 @@
 """Training batches. Each sample depends only on the seed and its place in the epoch, not on who makes it."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import chain
 
 import numpy as np
 import torch
@@ -35,9 +36,12 @@ class Batches(Dataset[list[Batch]]):
 
     def __init__(self, images: FittedImages, spec: JobSpec, group: Group) -> None:
         assert spec.train.batch_size
-        self._augmenter = Augmenter(images, spec.augment, polygons=spec.model.polygons)
-        self._spec, self._images, self._size = spec, len(images.split), images.layout.size
+        self._augmenter = Augmenter(images, spec)
+        self._spec, self._images, self._size = spec, len(images.split), self._augmenter.size
         self.per_step = spec.train.batch_size * spec.train.accumulate
+        # A compiled step needs one shape, with room for the fullest sample that there can be.
+        fullest = int(np.diff(images.split.object_starts).max()) * (4 if spec.augment.mosaic else 1)
+        self._least_rows = fullest if spec.train.compile else 1
         self.steps_per_epoch = -(-self._images // self.per_step)
         # Shares may be unequal, so that an elastic job keeps its batches with any number of workers.
         self._places = np.array_split(np.arange(self.per_step).reshape(spec.train.accumulate, -1), group.size, 1)[
@@ -57,7 +61,7 @@ class Batches(Dataset[list[Batch]]):
                 for place in places
             ]
             pixels, objects = zip(*samples, strict=True)
-            passes.append((torch.from_numpy(np.stack(pixels)), pad_targets(objects)))
+            passes.append((torch.from_numpy(np.stack(pixels)), pad_targets(objects, self._least_rows)))
         return passes
 
     def _size_at(self, step: int) -> Size:
@@ -71,28 +75,38 @@ class Batches(Dataset[list[Batch]]):
         """Batches on the device. A GPU's are made ahead, by other processes; a CPU has no cores to spare for that."""
         on_gpu = device.type == "cuda"
         loaders = min(_MOST_LOADERS, max(1, (self._spec.train.threads or 1) - 1)) if on_gpu else 0
-        for passes in DataLoader(self, batch_size=None, sampler=requests, num_workers=loaders, pin_memory=on_gpu):
-            yield [
-                (images.to(device, non_blocking=True), Targets._make(t.to(device, non_blocking=True) for t in targets))
-                for images, targets in passes
-            ]
+        batches = DataLoader(self, batch_size=None, sampler=requests, num_workers=loaders, pin_memory=on_gpu)
+        return _copied_ahead(batches, device) if on_gpu else iter(batches)
 
 
-def pad_targets(objects: Sequence[Objects]) -> Targets:
+def _copied_ahead(batches: Iterable[list[Batch]], device: torch.device) -> Iterator[list[Batch]]:
+    """On a stream of their own, while the GPU is still at the step before."""
+    copying, computing = torch.cuda.Stream(device), torch.cuda.current_stream(device)
+    for passes in batches:
+        with torch.cuda.stream(copying):
+            copies = [[part.to(device, non_blocking=True) for part in (images, *targets)] for images, targets in passes]
+        computing.wait_stream(copying)
+        for part in chain.from_iterable(copies):
+            part.record_stream(computing)
+        yield [(images, Targets._make(columns)) for images, *columns in copies]
+
+
+def pad_targets(objects: Sequence[Objects], least_rows: int = 1) -> Targets:
+    padded = partial(_padded, least_rows=least_rows)
     real, regions = [each.take(~each.ignored) for each in objects], [each.take(each.ignored) for each in objects]
     return Targets(
-        boxes=_padded([each.boxes for each in real]),
-        class_ids=_padded([each.class_ids for each in real]).long(),
-        valid=_padded([~each.ignored for each in real]),
-        outlines=_padded([each.outlines for each in real]),
-        outlined=_padded([each.outlined for each in real]),
-        regions=_padded([each.boxes for each in regions]),
-        region_class_ids=_padded([each.class_ids for each in regions]).long(),
+        boxes=padded([each.boxes for each in real]),
+        class_ids=padded([each.class_ids for each in real]).long(),
+        valid=padded([~each.ignored for each in real]),
+        outlines=padded([each.outlines for each in real]),
+        outlined=padded([each.outlined for each in real]),
+        regions=padded([each.boxes for each in regions]),
+        region_class_ids=padded([each.class_ids for each in regions]).long(),
     )
 
 
-def _padded(arrays: Sequence[np.ndarray]) -> Tensor:
-    length = -(-max(1, *map(len, arrays)) // _PAD_MULTIPLE) * _PAD_MULTIPLE
+def _padded(arrays: Sequence[np.ndarray], least_rows: int) -> Tensor:
+    length = -(-max(least_rows, *map(len, arrays)) // _PAD_MULTIPLE) * _PAD_MULTIPLE
     table = np.zeros((len(arrays), length, *arrays[0].shape[1:]), arrays[0].dtype)
     for row, array in zip(table, arrays, strict=True):
         row[: len(array)] = array

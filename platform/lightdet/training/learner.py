@@ -15,51 +15,68 @@ from lightdet.models.targets import Targets
 from lightdet.spec.job import TrainSpec
 from lightdet.training.batches import Batch
 from lightdet.training.group import Group
+from lightdet.training.optimisers import optimisers_for
 
 
 class _Objective(nn.Module):
     """Gives each loss term, scaled so that DDP's mean over workers is the loss of the whole batch."""
 
-    def __init__(self, network: Network, group: Group) -> None:
+    def __init__(self, network: Network, spec: TrainSpec, group: Group) -> None:
         super().__init__()
         self.network, self._group = network, group
+        self._loss = self._later_loss = network.loss
+        if spec.compile:
+            # A CUDA graph writes each pass's gradients over the last one's.
+            replays = group.device.type == "cuda" and spec.accumulate == 1
+            self._later_loss = torch.compile(network.loss, dynamic=False, mode="reduce-overhead" if replays else None)
 
     def forward(self, images: Tensor, targets: Targets) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
-        losses = self.network.loss(images, targets)
+        # The first pass builds the grid, which is no part of the graph.
+        losses, self._loss = self._loss(images, targets), self._later_loss
         scale = self._group.size / self._group.sum(losses.normaliser).clamp(min=1)
         counts = {"objects": targets.valid.sum(), "unmatched": count_unmatched(losses.matches, targets)}
         return {name: term * scale for name, term in losses.terms.items()}, counts
 
 
 class Learner:
-    """Owns the live `network`, its moving `average` and the optimiser."""
+    """Owns the live `network`, its moving `average` and the optimisers."""
 
     def __init__(self, network: Network, spec: TrainSpec, group: Group, *, backbone_lr: float) -> None:
         self.network = network.to(group.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         self._spec, self._group = spec, group
-        self._objective: nn.Module = _Objective(network, group)
-        if group.size > 1:
-            self._objective = DistributedDataParallel(
-                self._objective, broadcast_buffers=False, gradient_as_bucket_view=True
-            )
+        self._objective = _Objective(network, spec, group)
+        self._shared = self._share()
+        self._backbone = [parameter for parameter in network.backbone.parameters() if parameter.requires_grad]
         self.average = copy.deepcopy(network).eval().requires_grad_(False)
         self._live, self._averaged = (_changing_tensors(each, network) for each in (network, self.average))
         self._trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
-        self._optimiser = _optimiser(network, spec, backbone_lr)
+        self._optimisers = optimisers_for(network, spec, backbone_lr)
 
         self._mixed = spec.amp and group.device.type == "cuda"
         has_bfloat16 = not self._mixed or torch.cuda.is_bf16_supported(including_emulation=False)
         self._half = torch.bfloat16 if has_bfloat16 else torch.float16
         self._scaler = torch.amp.GradScaler(group.device.type, enabled=not has_bfloat16)
 
+    def _share(self) -> nn.Module:
+        if self._group.size == 1:
+            return self._objective
+        return DistributedDataParallel(self._objective, broadcast_buffers=False, gradient_as_bucket_view=True)
+
+    def hold_backbone(self, is_held: bool) -> None:
+        """Stop or start the backbone's weights learning. All workers must call it at the same step."""
+        if self._backbone and self._backbone[0].requires_grad == is_held:
+            for parameter in self._backbone:
+                parameter.requires_grad_(not is_held)
+            self._shared = self._share()  # DDP waits for the gradients that there were when it was made.
+
     def backward(self, passes: Sequence[Batch]) -> dict[str, Tensor]:
         """Accumulate the gradients of one step. Returns this worker's losses and counts, still on the device."""
         sums: dict[str, Tensor] = {}
         for number, (images, targets) in enumerate(passes, 1):
-            waits = number < len(passes) and isinstance(self._objective, DistributedDataParallel)
-            with self._objective.no_sync() if waits else nullcontext():  # type: ignore[operator]
+            waits = number < len(passes) and isinstance(self._shared, DistributedDataParallel)
+            with self._shared.no_sync() if waits else nullcontext():  # type: ignore[operator]
                 with torch.autocast(images.device.type, self._half, enabled=self._mixed):
-                    terms, counts = self._objective(images, targets)
+                    terms, counts = self._shared(images, targets)
                 terms = {name: term / len(passes) for name, term in terms.items()}
                 self._scaler.scale(torch.stack(list(terms.values())).sum()).backward()
             sums = {name: value.detach() + sums.get(name, 0) for name, value in (terms | counts).items()}
@@ -67,14 +84,16 @@ class Learner:
 
     @torch.no_grad()
     def update(self, lr: float, step: int) -> None:
-        for options in self._optimiser.param_groups:
-            options["lr"] = lr * options["lr_share"]
+        for optimiser in self._optimisers:
+            self._scaler.unscale_(optimiser)
+            for options in optimiser.param_groups:
+                options["lr"] = lr * options["lr_share"]
         if self._spec.clip_norm:
-            self._scaler.unscale_(self._optimiser)
             nn.utils.clip_grad_norm_(self._trained, self._spec.clip_norm, foreach=True)
-        self._scaler.step(self._optimiser)
+        for optimiser in self._optimisers:
+            self._scaler.step(optimiser)
+            optimiser.zero_grad()
         self._scaler.update()
-        self._optimiser.zero_grad()
         # The average reaches back over about the last ninth of the steps, so it suits a run of any length.
         torch._foreach_lerp_(self._averaged, self._live, 1 - min(self._spec.ema, (1 + step) / (10 + step)))
 
@@ -89,7 +108,8 @@ class Learner:
         return bool(torch.stack([tensor.isfinite().all() for tensor in self._live]).all())
 
     def _parts(self) -> dict[str, Any]:
-        return {"network": self.network, "average": self.average, "optimiser": self._optimiser, "scaler": self._scaler}
+        optimisers = dict(zip(("optimiser", "muon"), self._optimisers, strict=False))
+        return {"network": self.network, "average": self.average, "scaler": self._scaler} | optimisers
 
     def state_dict(self) -> dict[str, Any]:
         return {name: part.state_dict() for name, part in self._parts().items()}
@@ -104,17 +124,3 @@ def _changing_tensors(network: Network, live: Network) -> list[Tensor]:
     layers = [own for own, twin in zip(network.modules(), live.modules(), strict=True) if twin.training]
     statistics = [b for layer in layers for name, b in layer.named_buffers(recurse=False) if name.startswith("running")]
     return [*parameters, *statistics]
-
-
-def _optimiser(network: Network, spec: TrainSpec, backbone_lr: float) -> torch.optim.Optimizer:
-    groups: dict[tuple[float, float], list[nn.Parameter]] = {}
-    for name, parameter in network.named_parameters():
-        if parameter.requires_grad:
-            share = backbone_lr if name.startswith("backbone.") else 1.0
-            groups.setdefault((share, spec.weight_decay * name.endswith("weight") * (parameter.ndim > 1)), []).append(
-                parameter
-            )
-    options = [{"params": own, "lr_share": share, "weight_decay": decay} for (share, decay), own in groups.items()]
-    if spec.optimizer == "sgd":
-        return torch.optim.SGD(options, spec.lr, momentum=0.9, nesterov=True, fused=True)
-    return torch.optim.AdamW(options, spec.lr, betas=(0.9, 0.99), fused=True)

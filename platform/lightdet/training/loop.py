@@ -19,13 +19,14 @@ from lightdet.training.batches import Batches, Request
 from lightdet.training.checkpoints import Checkpoints, LoopState
 from lightdet.training.group import Group
 from lightdet.training.learner import Learner
+from lightdet.training.plan import VALIDATION_SHARE, epochs_between_validations
 from lightdet.training.reporting import EpochRecord, Monitor, Outcome, Progress
-from lightdet.training.schedule import PLATEAU_PATIENCE, Budget, Clock, learning_rate
+from lightdet.training.schedule import PLATEAU_PATIENCE, Budget, Clock, holds_backbone, learning_rate
 from lightdet.training.validation import validate
 from lightdet_edge.detections import Detections
 from lightdet_edge.errors import LightdetError
 
-VALIDATION_SHARE = 0.06
+CHECKPOINT_SHARE = 0.01
 """Of a time budget."""
 MANY_UNMATCHED = 0.01
 _READ_EVERY = {"cpu": 5, "cuda": 25}
@@ -52,6 +53,7 @@ class Loop:
         self._spec, self._learner, self._group, self._budget = spec, learner, group, budget
         self._checkpoints, self._monitor = checkpoints, monitor if group.leads else Monitor()
         self._batches, self._val = Batches(images["train"], spec, group), images["val"]
+        self._images = len(images["train"].split)
         self._total_steps = spec.epochs and spec.epochs * self._batches.steps_per_epoch
         self._state = checkpoints.state() or LoopState()
         self._best_weights: dict[str, Tensor] = {}
@@ -76,6 +78,7 @@ class Loop:
         while not self._is_over:
             began = time.time()
             self._lr = learning_rate(train, state.step, state.fraction, state.plateaus)
+            self._learner.hold_backbone(holds_backbone(self._spec, state.step, state.fraction))
             self._unread.append(self._learner.backward(next(stream)))
             self._learner.update(self._lr, state.step)
             state.step += 1
@@ -98,7 +101,8 @@ class Loop:
                     raise self._divergence("The weights")
                 if ends_epoch:
                     self._end_epoch()
-                self._save()
+                if must_save or self._is_worth_saving():
+                    self._save()
             if pauses and not self._is_over:
                 raise Paused
         self._checkpoints.wait()
@@ -172,7 +176,9 @@ class Loop:
         every, cost = self._spec.train.validate_every, self._clock.validation_seconds
         if self._is_over:
             return True
-        if self._budget.deadline is None or cost is None:
+        if self._budget.deadline is None:
+            return self._state.epoch % epochs_between_validations(self._spec, self._images, len(self._val.split)) == 0
+        if cost is None:
             return self._state.epoch % (every or 1) == 0
         if self._clock.seconds_left(self._state.fraction) < 3 * cost:  # The last one is about to come.
             return False
@@ -199,6 +205,11 @@ class Loop:
         self._clock.validation_seconds = self._validated_at - began
         state.validation_seconds += self._clock.validation_seconds
         return metrics
+
+    def _is_worth_saving(self) -> bool:
+        """Against the clock, short epochs are not all saved."""
+        is_cheap = self._clock.checkpoint_seconds < CHECKPOINT_SHARE * (time.time() - self._saved_at)
+        return is_cheap or self._budget.deadline is None or self._is_over
 
     def _save(self) -> None:
         self._saved_at = time.time()

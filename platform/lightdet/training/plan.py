@@ -12,6 +12,9 @@ CPU_BATCH = 8
 GPU_BATCH = 32
 MIN_STEPS_PER_EPOCH = 8
 DEFAULT_IMAGES_SEEN = 30_000
+"""Whole ones. Windows cost less, so more of them are seen."""
+VALIDATION_SHARE = 0.03
+LEAST_VALIDATIONS = 10
 
 
 def resolve(spec: JobSpec, images: int, cores: int, gpus: int) -> JobSpec:
@@ -30,5 +33,15 @@ def resolve(spec: JobSpec, images: int, cores: int, gpus: int) -> JobSpec:
         "batch_size": train.batch_size or share * workers,
         "threads": train.threads or max(1, cores // workers),
     }
-    epochs = spec.epochs or (None if spec.time else min(300, max(24, math.ceil(DEFAULT_IMAGES_SEEN / images))))
+    usual = min(300, max(24, math.ceil(DEFAULT_IMAGES_SEEN / spec.augment.crop / images)))
+    epochs = spec.epochs or (None if spec.time else usual)
     return spec.model_copy(update={"workers": workers, "epochs": epochs, "train": train.model_copy(update=chosen)})
+
+
+def epochs_between_validations(spec: JobSpec, images: int, val_images: int) -> int:
+    """For a job of so many epochs, which no clock may steer. A val image costs about half a training sample."""
+    train = spec.train
+    if train.validate_every or train.patience or train.schedule == "plateau":
+        return train.validate_every or 1
+    affordable = math.ceil(val_images / 2 / images / VALIDATION_SHARE)
+    return max(1, min(affordable, (spec.epochs or 0) // LEAST_VALIDATIONS))

@@ -5,12 +5,13 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from lightdet.spec.job import TrainSpec
+from lightdet.spec.job import JobSpec, TrainSpec
 
 FINAL_SHARE = 0.02
 LINEAR_HOLD = 0.4
 PLATEAU_FACTOR = 0.1
 PLATEAU_PATIENCE = 5
+MOST_HELD_STEPS = 2000
 
 _SHAPES: dict[str, Callable[[float], float]] = {
     "linear": lambda fraction: min(1.0, (1 - fraction) / (1 - LINEAR_HOLD)),
@@ -26,6 +27,11 @@ def learning_rate(spec: TrainSpec, step: int, fraction: float, plateaus: int) ->
     if spec.schedule == "plateau":
         share *= PLATEAU_FACTOR**plateaus
     return spec.lr * share * min(1.0, (step + 1) / (spec.warmup_steps + 1))
+
+
+def holds_backbone(spec: JobSpec, step: int, fraction: float) -> bool:
+    """A new head's first gradients would only spoil learnt features, and steps without the backbone's are cheaper."""
+    return spec.is_pretrained and fraction < spec.train.backbone_hold and step < MOST_HELD_STEPS
 
 
 @dataclass(frozen=True)

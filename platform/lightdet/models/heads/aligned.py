@@ -13,7 +13,7 @@ from lightdet.models.mining import example_weights
 from lightdet.models.targets import Losses, Targets, rows
 from lightdet.spec.model import Blueprint
 
-BOX_WEIGHT = 5.0
+BOX_WEIGHT = 3.0
 COARSE_WEIGHT = 0.5
 COLLAPSED_SHARE = 0.1
 _ONE_IN_A_HUNDRED = -4.6
@@ -23,6 +23,12 @@ def _collapse(boxes_xyxy: Tensor, truth_xyxy: Tensor) -> Tensor:
     """Pulls open a box that has all but closed, or turned inside out. There GIoU has no gradient, and it would stay."""
     shares = (boxes_xyxy[..., 2:] - boxes_xyxy[..., :2]) / sizes_of(truth_xyxy).clamp(min=1)
     return (COLLAPSED_SHARE - shares).clamp(min=0).sum(-1)
+
+
+def _side_errors(boxes_xyxy: Tensor, truth_xyxy: Tensor) -> Tensor:
+    """The sides' mean distance from their places, over the object's size. It teaches as much near as far."""
+    sizes = sizes_of(truth_xyxy).clamp(min=4).tile(2)
+    return ((boxes_xyxy - truth_xyxy).abs() / sizes).clamp(max=2).mean(-1)
 
 
 class AlignedHead(Head):
@@ -61,7 +67,7 @@ class AlignedHead(Head):
         def stage_losses(stage: Predictions) -> tuple[Tensor, Tensor]:
             errors = (F.binary_cross_entropy_with_logits(stage.logits, wanted, reduction="none") * counted).sum(2)
             boxes = decode_sides(rows(stage.offsets, matches.anchor_ids), anchors)
-            misfit = 1 - generalized_iou(boxes, truth) + _collapse(boxes, truth)
+            misfit = 1 - generalized_iou(boxes, truth) + _side_errors(boxes, truth) + _collapse(boxes, truth)
             weights = example_weights(errors, positive, ignored, self.ohem)
             return (errors * weights).sum(), BOX_WEIGHT * (misfit * matches.weights).sum()
 

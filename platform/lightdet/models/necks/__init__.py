@@ -6,8 +6,10 @@ from lightdet.models.necks.csp import CspPathAggregation
 from lightdet.models.necks.hypercolumn import Hypercolumn
 from lightdet.models.necks.pyramid import PathAggregation, Pyramid
 from lightdet.models.necks.ssd import ExtraStages
+from lightdet.models.necks.tapered import TaperedPyramid
 
 NECKS: dict[str, type[Neck]] = {
+    "tapered": TaperedPyramid,
     "fpn": Pyramid,
     "pan": PathAggregation,
     "ssd": ExtraStages,
