@@ -31,7 +31,7 @@ def test_the_advice_for_tiny_objects_works(tmp_path):
         return [f["message"] for f in answer("data", "check", tmp_path, *flags)["findings"] if "4 px" in f["message"]]
 
     (warning,) = warnings()
-    for flags in re.search(r"(--size \d+) or (--set \S+)", warning).groups():
+    for flags in re.search(r"(--size \d+) or (--size \S+ --set \S+)", warning).groups():
         assert warnings(*flags.split()) == []
 
 
@@ -45,7 +45,7 @@ def test_class_names_cannot_steer_the_terminal(tmp_path):
 @pytest.mark.parametrize("flags", [[], ["--augment"], ["--augment", "--set", "model.polygons=true"]], ids=str)
 def test_preview_saves_a_sheet(flags, shapes, tmp_path):
     run("data", "preview", shapes, "--count", 4, "--out", tmp_path / "sheet.png", *flags)
-    side = 320 if flags else 480
+    side = 192 if flags else 480
     assert Image.open(tmp_path / "sheet.png").size == (2 * side + 4, 2 * side + 4)
 
 

@@ -93,7 +93,7 @@ def test_a_sound_artifact_passes_its_checks_on_any_runtime(precision, runtime, g
 )
 def test_a_wrecked_artifact_fails_even_the_loosest_checks_where_there_are_no_objects(part, change, graph):
     quiet = edited(graph, "head.logits", lambda values: values - 3 if values.ndim == 1 else values)
-    sound, empty_scenes = Session(quiet, 1), noise(3, (96, 96)).numpy() // 4
+    sound, empty_scenes = Session(quiet, 1), noise(3, (96, 96)).numpy() // 32 + 100
     assert sound(empty_scenes)[1].max() < 0.1
     checks = Checks.record(sound, empty_scenes, "int8")
     assert checks.error(sound) == 0
@@ -107,7 +107,7 @@ def test_ssd_in_int8_is_under_10_mb_with_vocs_twenty_classes():
 
 
 def test_the_layer_that_int8_harms_most_is_ranked_first():
-    network, inputs = Network(blueprint_of(TINY | {"model.head": "yolov5"})).eval(), noise(4).numpy()
+    network, inputs = Network(blueprint_of(TINY | {"model.head": "yolov5", "model.neck": "fpn"})).eval(), noise(4).numpy()
     for parameter in network.head.parameters():
         parameter.data.normal_(std=0.5)
     # One channel far above the rest leaves them no levels, though the next layer gives it no weight.

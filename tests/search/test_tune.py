@@ -41,7 +41,7 @@ def test_a_killed_search_resumes_without_repeating_a_trial_and_its_winner_can_be
     tuned = lightdet.resume(job["job"])
     assert [tuned.trials[trial.number] for trial in before] == before
     assert [trial.status in ("completed", "stopped") for trial in tuned.trials] == [True] * 6
-    assert (tuned.trials[0].params["train.lr"], tuned.trials[0].status) == (0.004, "completed")
+    assert (tuned.trials[0].params["train.lr"], tuned.trials[0].status) == (0.025, "completed")
     assert tuned.test.ap == pytest.approx(lightdet.evaluate(tuned.model, data, split="test").ap, abs=0.005)
     assert sorted(path.stem for path in tuned.plots if Image.open(path)) == ["effects", "importance", "progress"]
     with connected() as mlflow:
@@ -54,7 +54,7 @@ def test_a_killed_search_resumes_without_repeating_a_trial_and_its_winner_can_be
 
 
 def test_trials_that_diverge_or_are_over_a_limit_are_recorded_and_the_search_goes_on(shapes, tmp_path):
-    text = "search:\n  max_size_mb: 3\n  space:\n    train.lr: [0.004, 1.0e+30]\n"
+    text = "search:\n  max_size_mb: 3\n  space:\n    train.lr: [0.025, 1.0e+30]\n"
     text += "    model.backbone: [g-ghost-regnet, se-darknet53]\n"
     flags = "--epochs", 3, "--size", 64, *as_flags(TINY), "--out", tmp_path / "out"
     tuned, messages = finished(tuning(shapes, put(tmp_path / "job.yaml", text), *flags))

@@ -100,5 +100,6 @@ def _keeping_tiny(split: Split, layout: Layout, zoom: float) -> str:
     frame = np.median(split.sizes, axis=0)
     wanted = frame * (np.array(layout.canvas) / frame).min() * zoom / layout.size
     columns, rows = np.ceil((wanted - layout.tile_overlap) / (1 - layout.tile_overlap)).clip(1).astype(int)
-    ways = [f"--size {side}"] * (side <= 4096) + [f"--set model.tiles={columns}x{rows}"] * int(max(columns, rows) <= 8)
+    tiled = f"--size {layout.size[0]}x{layout.size[1]} --set model.tiles={columns}x{rows}"
+    ways = [f"--size {side}"] * (side <= 4096) + [tiled] * int(max(columns, rows) <= 8)
     return f"{' or '.join(ways)} would keep them." if ways else "Crop the images to keep them."

@@ -25,6 +25,7 @@ from lightdet_edge.errors import InputError, LightdetError
 
 _AUTOSCALING = "LIGHTDET_AUTOSCALING_NODES"
 _QUEUED_AFTER_SECONDS, _GROW_AFTER_SECONDS = 2, 30
+_MOST_CORES_PER_TRIAL = 4
 
 
 class Nodes(BaseModel, extra="forbid"):
@@ -68,7 +69,7 @@ class Cluster:
         """Fill in what the spec leaves to the machines. Unless it says otherwise, a job takes no more than one node."""
         if not self.shared:
             return resolve(spec, images, self.nodes[0].cpus, self.nodes[0].gpus)
-        on_gpu = spec.train.device == "gpu" or (spec.train.device == "auto" and any(node.gpus for node in self.nodes))
+        on_gpu = self._trains_on_gpu(spec)
         usable = [node for node in self.nodes if node.cpus and (node.gpus or not on_gpu)]
         if not usable:
             raise InputError(f"The cluster has no node with a {'GPU' if on_gpu else 'CPU'}. {self.described()}")
@@ -84,6 +85,19 @@ class Cluster:
                 f"and the cluster can never hold more than {room}. {self.described()} Lower workers or train.threads."
             )
         return spec
+
+    def place_trial(self, spec: JobSpec, images: int) -> JobSpec:
+        """Many narrow trials get more from a machine than one wide one. A GPU's has its share of the cores."""
+        trial = spec.model_copy(update={"workers": spec.workers or 1, "min_workers": None}, deep=True)
+        cores, gpus = sum(node.cpus for node in self.nodes), sum(node.gpus for node in self.nodes)
+        if not self._trains_on_gpu(spec):
+            trial.train.threads = spec.train.threads or max(1, min(_MOST_CORES_PER_TRIAL, cores // 8))
+        elif gpus and not self.shared:
+            trial.train.threads = spec.train.threads or max(1, cores // gpus)
+        return self.place(trial, images)
+
+    def _trains_on_gpu(self, spec: JobSpec) -> bool:
+        return spec.train.device == "gpu" or (spec.train.device == "auto" and any(node.gpus for node in self.nodes))
 
     def room_for(self, spec: JobSpec) -> int:
         """How many of a placed spec's workers fit at once."""

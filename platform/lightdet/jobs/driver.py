@@ -40,7 +40,8 @@ class Driver:
     def __init__(self, folder: JobFolder, scratch: Path, *, on_cluster: bool) -> None:
         self._folder, self._scratch, self._on_cluster = folder, scratch, on_cluster
         self._record, self._record_lock = folder.record(), threading.Lock()
-        self._tracker = Tracker(folder, lambda run_id: self._update(run_id=run_id))
+        self._dataset = folder.dataset()
+        self._tracker = Tracker(folder, self._dataset, lambda run_id: self._update(run_id=run_id))
 
     def run(self) -> NoReturn:
         threading.Thread(target=self._stop_with_supervisor, daemon=True).start()
@@ -64,7 +65,7 @@ class Driver:
         return f"{kept}To go on: lightdet-platform jobs resume {self._folder.job}"
 
     def _work(self) -> None:
-        folder, images = self._folder, len(self._folder.dataset().splits["train"])
+        folder, images = self._folder, len(self._dataset.splits["train"])
         if self._on_cluster:
             cluster = Cluster.join(folder.key("job.json"))
             if runs.experiment_identity(self._record.spec.name) != self._record.experiment:
@@ -79,7 +80,7 @@ class Driver:
             if self._record.search and not ((log := read_log(folder)) and log.winner is not None):
                 from lightdet.jobs.search.tuner import Search
 
-                search = Search(folder, cluster, self._scratch)
+                search = Search(folder, self._dataset, cluster, self._scratch)
                 self._queue(cluster, search.shape)
                 search.run(self._record, self._update)
             self._train(cluster, self._update(spec=cluster.place(self._record.spec, images)).spec)

@@ -4,6 +4,7 @@ import traceback
 from collections.abc import Callable
 from threading import Event
 
+from lightdet.data.dataset import Dataset
 from lightdet.data.snapshot import load_training_list, save_snapshot, save_training_list
 from lightdet.jobs.records import JobFolder
 from lightdet.jobs.search.tracking import SearchTracker
@@ -16,8 +17,8 @@ _SYNC_SECONDS = 5.0
 
 
 class Tracker:
-    def __init__(self, folder: JobFolder, keep_run_id: Callable[[str], object]) -> None:
-        self._folder, self._dataset, self._keep_run_id = folder, folder.dataset(), keep_run_id
+    def __init__(self, folder: JobFolder, dataset: Dataset, keep_run_id: Callable[[str], object]) -> None:
+        self._folder, self._dataset, self._keep_run_id = folder, dataset, keep_run_id
         self.search = SearchTracker(folder, self._dataset) if folder.record().search else None
         self._run_id = self._snapshot = ""
         self._logged: int | None = None

@@ -36,8 +36,8 @@ class Network(nn.Module):
         self._grids: dict[object, Grid] = {}
 
     def predict(self, images: Tensor) -> tuple[Predictions, Grid]:
-        # Seen as channels-first, this is already the channels-last layout: nothing is copied.
-        maps = self.neck(self.backbone(images.permute(0, 3, 1, 2).float()))
+        # This is already the channels-last layout, so nothing is copied. TensorRT cannot transpose bytes.
+        maps = self.neck(self.backbone(images.float().permute(0, 3, 1, 2)))
         size = int(images.shape[2]), int(images.shape[1])
         if (key := (size, images.device)) not in self._grids:
             self._grids[key] = Grid(self.blueprint, size, [(x.shape[3], x.shape[2]) for x in maps], images.device)

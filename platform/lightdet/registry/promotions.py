@@ -26,8 +26,10 @@ def point_alias(fleet: str, model: str | None) -> None:
     for version in list_versions():
         name, number = version.model.split("/")
         is_replaced = model is not None and name == model.partition("/")[0]
-        with connected() as client:
-            if version.model == model and alias not in version.aliases:
+        # Only a change connects, since importing MLflow takes seconds.
+        if version.model == model and alias not in version.aliases:
+            with connected() as client:
                 client.set_registered_model_alias(name, alias, number)
-            elif alias in version.aliases and alias in version.fleets and not is_replaced:
+        elif alias in version.aliases and alias in version.fleets and not is_replaced:
+            with connected() as client:
                 client.delete_registered_model_alias(name, alias)

@@ -12,6 +12,7 @@ from ray import tune
 from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search import Searcher
 
+from lightdet.data.dataset import Dataset
 from lightdet.data.findings import count
 from lightdet.jobs.cluster import Cluster
 from lightdet.jobs.planning import blueprint_for
@@ -30,7 +31,7 @@ MEAN_TRIAL_SHARE = 0.62
 LEAST_TRIAL_SECONDS = 15
 TELLING_AP = 0.03
 """Under this, a rung's scores are noise, and stop no trial."""
-_MOST_CORES_PER_TRIAL = 4
+_FACTOR = round(1 / RUNGS[0])
 _TUNE_SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
@@ -43,7 +44,7 @@ _TUNE_SETTINGS = {
 class _Asha(ASHAScheduler):
     def __init__(self, trials: list[Trial]) -> None:
         """It hears again of the `trials` that ended before a resume."""
-        super().__init__("share", "score", "max", max_t=3, grace_period=1, reduction_factor=3)
+        super().__init__("share", "score", "max", max_t=_FACTOR, grace_period=1, reduction_factor=_FACTOR)
         self._trials = trials
         for trial in filter(lambda each: each.scores, trials):
             self.on_trial_add(None, earlier := SimpleNamespace(trial_id=f"earlier-{trial.number}"))
@@ -52,7 +53,8 @@ class _Asha(ASHAScheduler):
     def on_trial_result(self, controller: Any, trial: Any, result: dict[str, Any]) -> str:
         if "rung" not in result:
             return self.CONTINUE
-        verdict = super().on_trial_result(controller, trial, result | {"share": round(3 * RUNGS[result["rung"] - 1])})
+        share = round(_FACTOR * RUNGS[result["rung"] - 1])
+        verdict = super().on_trial_result(controller, trial, result | {"share": share})
         best = max([result["score"], *(each.scores[0] for each in self._trials if each.scores)])
         # The default runs to the end, since every other trial is held against it.
         return self.CONTINUE if trial.config["number"] == 0 or best < TELLING_AP else verdict
@@ -82,18 +84,12 @@ class _Results(tune.Callback):
 
 
 class Search:
-    def __init__(self, folder: JobFolder, cluster: Cluster, scratch: Path) -> None:
+    def __init__(self, folder: JobFolder, dataset: Dataset, cluster: Cluster, scratch: Path) -> None:
         self._folder, self._cluster, self._scratch, self._record = folder, cluster, scratch, folder.record()
         assert self._record.search
         self._search, spec = self._record.search, self._record.spec
-        self._sampler, self._dataset = Sampler(spec, self._search), folder.dataset()
-        # Many narrow trials get more from a machine than one wide one.
-        cores = max(1, min(_MOST_CORES_PER_TRIAL, sum(node.cpus for node in cluster.nodes) // 8))
-        one = spec.model_copy(update={"workers": spec.workers or 1, "min_workers": None}, deep=True)
-        if cluster.place(one, len(self._dataset.splits["train"])).train.device == "cpu" or not cluster.shared:
-            gpus = cluster.nodes[0].gpus if spec.train.device != "cpu" and not cluster.shared else 0
-            one.train.threads = spec.train.threads or (max(1, cluster.nodes[0].cpus // gpus) if gpus else cores)
-        self.shape = cluster.place(one, len(self._dataset.splits["train"]))
+        self._sampler, self._dataset = Sampler(spec, self._search), dataset
+        self.shape = cluster.place_trial(spec, len(dataset.splits["train"]))
         """A trial's spec, but for its length and its parameters."""
 
     def __getstate__(self) -> dict[str, Any]:
