@@ -13,7 +13,7 @@ from lightdet.store import open_store
 from watching import watched
 
 FULL_SECONDS, SHORT_SECONDS = 600, 120
-BUDGETS = (60, SHORT_SECONDS, 200, 320)
+BUDGETS = (60, SHORT_SECONDS, 200)
 """Tried in turn until one reaches the peer's AP. The schedule fits the budget, so each is a job of its own."""
 BEST = ("lightdet-m", "15m", ["size=512"])
 _PEER_START_SECONDS = 15

@@ -2,6 +2,8 @@
 
 import json
 import re
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,97 +18,84 @@ RUNTIMES = {"onnxruntime": "ONNX Runtime", "openvino": "OpenVINO"}
 OURS, PEER = "#1f6feb", "#cf5c00"
 
 Results = dict[str, Any]
+Row = list[str]
 
 
-def _verdict(is_met: bool) -> str:
-    return "met" if is_met else "**missed**"
+def _row(measure: str, ours: str, peer: str, target: str, is_met: bool, ratio: str = "") -> Row:
+    return [measure, ours, peer, ratio, target, "met" if is_met else "**missed**"]
 
 
-def _ratio(measure: str, ours: float, peer: float, ratio: float, target: int, digits: int = 1) -> list[str]:
-    return [
-        measure,
-        f"{ours:,.{digits}f}",
-        f"{peer:,.{digits}f}",
-        f"{ratio:.1f}×",
-        f"{target}×",
-        _verdict(ratio >= target),
-    ]
+def _ratio(measure: str, ours: float, peer: float, target: int, digits: int, *, less_is_better: bool = False) -> Row:
+    ratio, shown = peer / ours if less_is_better else ours / peer, (f"{value:,.{digits}f}" for value in (ours, peer))
+    return _row(measure, *shown, f"{target}×", ratio >= target, f"{ratio:.1f}×")
 
 
 def _fastest(run: Results) -> dict[str, float]:
     return min((run[runtime] for runtime in RUNTIMES), key=lambda times: times["call"])
 
 
-def _overhead(run: Results) -> float:
-    return (run["between_steps_seconds"] + run["beside_seconds"]) / run["seconds"]
+def _race(dataset: str, race: Results) -> Iterator[Row]:
+    peer, full, target = race["peer"], race["ours"][-1], AP_TARGETS[dataset]
+    measure, ap, peer_ap = f"seconds to the peer's ten-minute AP, `{dataset}`", full["val"]["ap"], peer["val"]["ap"]
+    if first := next((run for run in race["ours"] if run["val"]["ap"] >= peer_ap), None):
+        yield _ratio(measure, first["seconds"], peer["seconds"], 5, 0, less_is_better=True)
+    else:
+        yield _row(measure, "not reached", f"{peer['seconds']:.0f}", "5×", False)
+    yield _row(f"AP in ten minutes, `{dataset}`", f"{ap:.3f}", f"{peer_ap:.3f}", f"{target:.2f}", ap >= target)
+    share = (full["between_steps_seconds"] + full["beside_seconds"]) / full["seconds"]
+    yield _row(f"validation, checkpoints and tracking, `{dataset}`", f"{share:.1%}", "", "under 10%", share < 0.1)
 
 
-def target_rows(results: Results) -> list[list[str]]:
-    rows = []
-    for dataset in AP_TARGETS:
-        peer, measure = results[dataset]["peer"], f"seconds to the peer's ten-minute AP, `{dataset}`"
-        if run := next((run for run in results[dataset]["ours"] if run["val"]["ap"] >= peer["val"]["ap"]), None):
-            rows.append(_ratio(measure, run["seconds"], peer["seconds"], peer["seconds"] / run["seconds"], 5, 0))
-        else:
-            rows.append([measure, "not reached", f"{peer['seconds']:.0f}", "", "5×", _verdict(False)])
-    for dataset, target in AP_TARGETS.items():
-        ours, peer = results[dataset]["ours"][-1]["val"]["ap"], results[dataset]["peer"]["val"]["ap"]
-        rows.append(
-            [
-                f"AP in ten minutes, `{dataset}`",
-                f"{ours:.3f}",
-                f"{peer:.3f}",
-                "",
-                f"{target:.2f}",
-                _verdict(ours >= target),
-            ]
-        )
-    best = results["best_preset"]
-    measure, ap50 = f"AP50 of `{best['preset']}` in {best['seconds'] / 60:.0f} minutes, `aquarium`", best["val"]["ap50"]
-    rows.append([measure, f"{ap50:.3f}", "0.79, published", "", "0.79", _verdict(ap50 >= 0.79)])
+def _best_preset(run: Results) -> Iterator[Row]:
+    measure, ap50 = f"AP50 of `{run['preset']}` in {run['seconds'] / 60:.0f} minutes, `aquarium`", run["val"]["ap50"]
+    yield _row(measure, f"{ap50:.3f}", "0.79, published", "0.79", ap50 >= 0.79)
 
-    step = results["ssdlite_step"]
-    for measure, ours, peer, target, digits in (
-        ("training images/s, against YOLO11n", *results["throughput"].values(), 4, 1),
-        ("loader images/s on one core, mosaic on", *results["loading"].values(), 3, 0),
-        (
-            "SSDLite step, images/s, against torchvision",
-            step["ours"],
-            max(step["peer"], step["peer_channels_last"]),
-            2,
-            1,
-        ),
-    ):
-        rows.append(_ratio(measure, ours, peer, ours / peer, target, digits))
-    ours, peer = (_fastest(results["latency"][name]) for name in ("lightdet-n", "YOLO26n"))
-    rows.append(
-        _ratio("ms from image to boxes, against YOLO26n", ours["call"], peer["call"], peer["call"] / ours["call"], 4, 2)
-    )
-    around, overhead = (
-        1 - ours["graph"] / ours["call"],
-        max(_overhead(results[name]["ours"][-1]) for name in AP_TARGETS),
-    )
-    (few, low), (many, high) = results["memory"].items()
+
+def _latency(runs: Results) -> Iterator[Row]:
+    ours, peer = _fastest(runs["lightdet-n"]), _fastest(runs["YOLO26n"])
+    yield _ratio("ms from image to boxes, against YOLO26n", ours["call"], peer["call"], 4, 2, less_is_better=True)
+    share = 1 - ours["graph"] / ours["call"]
+    yield _row("pre- and post-processing's share of that", f"{share:.0%}", "", "under 20%", share < 0.2)
+
+
+def _speed(measure: str, target: int, speeds: dict[str, float]) -> Iterator[Row]:
+    """Against the peer's best variant."""
+    yield _ratio(measure, speeds["ours"], max(speed for name, speed in speeds.items() if name != "ours"), target, 1)
+
+
+def _memory(peaks: dict[str, float]) -> Iterator[Row]:
+    (few, low), (many, high) = peaks.items()
     measure = f"peak GB of a job, with {int(few):,} and {int(many):,} images"
-    return [
-        *rows,
-        ["pre- and post-processing's share of that", f"{around:.0%}", "", "", "under 20%", _verdict(around < 0.2)],
-        ["validation, checkpoints and tracking", f"{overhead:.1%}", "", "", "under 10%", _verdict(overhead < 0.1)],
-        [measure, f"{low}, {high}", "", "", "under 6, within 10%", _verdict(max(low, high) < 6 and high < 1.1 * low)],
-    ]
+    yield _row(measure, f"{low}, {high}", "", "under 6, within 10%", max(low, high) < 6 and high < 1.1 * low)
+
+
+TARGETS = {
+    **{dataset: partial(_race, dataset) for dataset in AP_TARGETS},
+    "best_preset": _best_preset,
+    "latency": _latency,
+    "throughput": partial(_speed, "training images/s, against YOLO11n", 4),
+    "loading": partial(_speed, "loader images/s on one core, mosaic on", 3),
+    "ssdlite_step": partial(_speed, "SSDLite step, images/s, against torchvision", 2),
+    "memory": _memory,
+}
+
+
+def target_rows(results: Results) -> Iterator[Row]:
+    for part, rows in TARGETS.items():
+        yield from rows(results[part]) if part in results else [[f"`{part}`", "", "", "", "", "not measured"]]
 
 
 def _scores(run: Results, split: str) -> str:
     return "{ap:.3f} / {ap50:.3f}".format(**run[split]) if split in run else ""
 
 
-def run_rows(results: Results) -> list[list[str]]:
+def run_rows(results: Results) -> list[Row]:
     runs = []
-    for dataset in AP_TARGETS:
+    for dataset in filter(results.get, AP_TARGETS):
         runs += [(dataset, "the peer", results[dataset]["peer"])]
         runs += [(dataset, "`lightdet-n`", run) for run in results[dataset]["ours"]]
-    best = results["best_preset"]
-    runs.append(("aquarium", ", ".join(f"`{word}`" for word in (best["preset"], *best["settings"])), best))
+    if best := results.get("best_preset"):
+        runs.append(("aquarium", ", ".join(f"`{word}`" for word in (best["preset"], *best["settings"])), best))
     return [
         [
             f"`{dataset}`",
@@ -120,17 +109,18 @@ def run_rows(results: Results) -> list[list[str]]:
     ]
 
 
-def latency_rows(results: Results) -> list[list[str]]:
+def latency_rows(results: Results) -> list[Row]:
     return [
         [name, f"{run['seconds']:.0f}", _scores(run, "val"), *(f"{run[runtime]['call']:.2f}" for runtime in RUNTIMES)]
-        for name, run in results["latency"].items()
+        for name, run in results.get("latency", {}).items()
     ]
 
 
 def plot(results: Results) -> Figure:
     figure = Figure(figsize=(11, 3.4), layout="constrained")
-    *against_time, against_latency = figure.subplots(1, 3)
-    for axes, dataset in zip(against_time, AP_TARGETS, strict=True):
+    datasets = list(filter(results.get, AP_TARGETS))
+    *against_time, against_latency = figure.subplots(1, len(datasets) + 1, squeeze=False)[0]
+    for axes, dataset in zip(against_time, datasets, strict=True):
         ours, peer = results[dataset]["ours"], results[dataset]["peer"]
         axes.plot(
             [run["seconds"] for run in ours], [run["val"]["ap"] for run in ours], "o-", color=OURS, label="lightdet-n"
@@ -139,7 +129,7 @@ def plot(results: Results) -> Figure:
         axes.axhline(peer["val"]["ap"], color=PEER, linestyle=":")
         axes.set(title=dataset, xlabel="seconds for the whole command", ylabel="AP on val", xlim=(0, None))
         axes.legend(loc="lower right", frameon=False)
-    for name, run in results["latency"].items():
+    for name, run in results.get("latency", {}).items():
         point, is_ours = (_fastest(run)["call"], run["val"]["ap"]), name.startswith("lightdet")
         against_latency.plot(*point, "o" if is_ours else "s", color=OURS if is_ours else PEER)
         against_latency.annotate(name, point, (0, -14), textcoords="offset points", ha="center")

@@ -107,7 +107,10 @@ def test_ssd_in_int8_is_under_10_mb_with_vocs_twenty_classes():
 
 
 def test_the_layer_that_int8_harms_most_is_ranked_first():
-    network, inputs = Network(blueprint_of(TINY | {"model.head": "yolov5", "model.neck": "fpn"})).eval(), noise(4).numpy()
+    network, inputs = (
+        Network(blueprint_of(TINY | {"model.head": "yolov5", "model.neck": "fpn"})).eval(),
+        noise(4).numpy(),
+    )
     for parameter in network.head.parameters():
         parameter.data.normal_(std=0.5)
     # One channel far above the rest leaves them no levels, though the next layer gives it no weight.

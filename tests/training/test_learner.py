@@ -108,3 +108,13 @@ def test_a_held_backbone_keeps_its_weights_while_all_else_learns():
     assert moved() == {"neck", "head"}
     learner.hold_backbone(False)
     assert moved() == {"backbone", "neck", "head"}
+
+
+def test_an_overflow_in_the_backbone_alone_skips_the_whole_step():
+    learner = learner_of({})
+    learner._scaler = torch.amp.GradScaler("cpu")  # As on a GPU without bfloat16.
+    before = [parameter.clone() for parameter in learner.network.parameters()]
+    learner.backward([(noise(2), targets_of(*BUSY))])
+    next(learner.network.backbone.parameters()).grad.fill_(torch.nan)
+    learner.update(1e-2, 0)
+    torch.testing.assert_close(list(learner.network.parameters()), before, atol=0, rtol=0)

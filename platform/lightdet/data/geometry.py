@@ -51,10 +51,8 @@ def window_size(split: Split, layout: Layout, spec: JobSpec) -> Size:
     order = np.lexsort((sides, class_ids))
     _, starts, counts = np.unique(class_ids[order], return_index=True, return_counts=True)
     large = sides[order[starts + counts * 3 // 4]].max(initial=0)
-    side = (
-        math.ceil(round(max(spec.augment.crop * max(layout.size), _ROOM_ROUND_OBJECTS * large, _LEAST_WINDOW)) / 32)
-        * 32
-    )
+    wanted = max(spec.augment.crop * max(layout.size), _ROOM_ROUND_OBJECTS * large, _LEAST_WINDOW)
+    side = math.ceil(round(wanted) / 32) * 32
     return min(side, layout.size[0]), min(side, layout.size[1])
 
 

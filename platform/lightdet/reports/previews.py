@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
+from lightdet.data.augment import Augmenter
 from lightdet.data.cache import FittedImages
 from lightdet.data.dataset import Points, Split
 from lightdet.reports.drawing import IGNORED, draw_objects, sheet
@@ -42,8 +43,6 @@ def plain_sheet(split: Split, classes: Sequence[str], count: int, seed: int) -> 
 
 
 def augmented_sheet(split: Split, classes: Sequence[str], count: int, spec: JobSpec, layout: Layout) -> Image.Image:
-    from lightdet.data.augment import Augmenter
-
     augmenter = Augmenter(FittedImages(split, layout, {}), spec)
     rng, pictures = np.random.default_rng(spec.seed), []
     for index in _chosen(split, count, spec.seed):

@@ -15,7 +15,7 @@ from lightdet.models.targets import Targets
 from lightdet.spec.job import TrainSpec
 from lightdet.training.batches import Batch
 from lightdet.training.group import Group
-from lightdet.training.optimisers import optimisers_for
+from lightdet.training.optimisers import optimiser_for
 
 
 class _Objective(nn.Module):
@@ -39,7 +39,7 @@ class _Objective(nn.Module):
 
 
 class Learner:
-    """Owns the live `network`, its moving `average` and the optimisers."""
+    """Owns the live `network`, its moving `average` and the optimiser."""
 
     def __init__(self, network: Network, spec: TrainSpec, group: Group, *, backbone_lr: float) -> None:
         self.network = network.to(group.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
@@ -50,7 +50,7 @@ class Learner:
         self.average = copy.deepcopy(network).eval().requires_grad_(False)
         self._live, self._averaged = (_changing_tensors(each, network) for each in (network, self.average))
         self._trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
-        self._optimisers = optimisers_for(network, spec, backbone_lr)
+        self._optimiser = optimiser_for(network, spec, backbone_lr)
 
         self._mixed = spec.amp and group.device.type == "cuda"
         has_bfloat16 = not self._mixed or torch.cuda.is_bf16_supported(including_emulation=False)
@@ -84,16 +84,15 @@ class Learner:
 
     @torch.no_grad()
     def update(self, lr: float, step: int) -> None:
-        for optimiser in self._optimisers:
-            self._scaler.unscale_(optimiser)
-            for options in optimiser.param_groups:
-                options["lr"] = lr * options["lr_share"]
+        for options in self._optimiser.param_groups:
+            options["lr"] = lr * options["lr_share"]
         if self._spec.clip_norm:
+            self._scaler.unscale_(self._optimiser)
             nn.utils.clip_grad_norm_(self._trained, self._spec.clip_norm, foreach=True)
-        for optimiser in self._optimisers:
-            self._scaler.step(optimiser)
-            optimiser.zero_grad()
+        self._scaler.step(self._optimiser)
         self._scaler.update()
+        for parameter in self._trained:
+            parameter.grad = None
         # The average reaches back over about the last ninth of the steps, so it suits a run of any length.
         torch._foreach_lerp_(self._averaged, self._live, 1 - min(self._spec.ema, (1 + step) / (10 + step)))
 
@@ -108,8 +107,7 @@ class Learner:
         return bool(torch.stack([tensor.isfinite().all() for tensor in self._live]).all())
 
     def _parts(self) -> dict[str, Any]:
-        optimisers = dict(zip(("optimiser", "muon"), self._optimisers, strict=False))
-        return {"network": self.network, "average": self.average, "scaler": self._scaler} | optimisers
+        return {"network": self.network, "average": self.average, "optimiser": self._optimiser, "scaler": self._scaler}
 
     def state_dict(self) -> dict[str, Any]:
         return {name: part.state_dict() for name, part in self._parts().items()}

@@ -47,7 +47,29 @@ class Muon(torch.optim.Optimizer):
             torch._foreach_add_(weights, by_weight, alpha=-lr * _MUON_STEP * max(steps.shape[1:]) ** 0.5)
 
 
-def optimisers_for(network: Network, spec: TrainSpec, backbone_lr: float) -> list[torch.optim.Optimizer]:
+class Together:
+    """Optimisers that step as one, so that an overflow in FP16 skips the step of every one."""
+
+    def __init__(self, **optimisers: torch.optim.Optimizer) -> None:
+        self._optimisers = optimisers
+
+    @property
+    def param_groups(self) -> list[dict[str, Any]]:
+        return [group for optimiser in self._optimisers.values() for group in optimiser.param_groups]
+
+    def step(self) -> None:
+        for optimiser in self._optimisers.values():
+            optimiser.step()
+
+    def state_dict(self) -> dict[str, Any]:
+        return {name: optimiser.state_dict() for name, optimiser in self._optimisers.items()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for name, optimiser in self._optimisers.items():
+            optimiser.load_state_dict(state[name])
+
+
+def optimiser_for(network: Network, spec: TrainSpec, backbone_lr: float) -> Any:
     """Each group has an `lr_share`. Muon takes the convolutions between the backbone and the outputs."""
     outer = [network.backbone, *(part for part in network.modules() if isinstance(part, Predictor))]
     not_hidden = {parameter for part in outer for parameter in part.parameters()}
@@ -63,7 +85,9 @@ def optimisers_for(network: Network, spec: TrainSpec, backbone_lr: float) -> lis
             plain[share, spec.weight_decay * name.endswith("weight") * (parameter.ndim > 1)].append(parameter)
     groups = [{"params": own, "lr_share": share, "weight_decay": decay} for (share, decay), own in plain.items()]
     if spec.optimizer == "sgd":
-        return [torch.optim.SGD(groups, spec.lr, momentum=_MOMENTUM, nesterov=True, fused=True)]
+        return torch.optim.SGD(groups, spec.lr, momentum=_MOMENTUM, nesterov=True, fused=True)
     adamw = torch.optim.AdamW(groups, spec.lr, betas=(_MOMENTUM, 0.99), fused=True)
+    if not by_shape:
+        return adamw
     defaults = {"lr": spec.lr, "lr_share": 1.0, "weight_decay": spec.weight_decay}
-    return [adamw, Muon([{"params": own} for own in by_shape.values()], defaults)] if by_shape else [adamw]
+    return Together(adamw=adamw, muon=Muon([{"params": own} for own in by_shape.values()], defaults))
