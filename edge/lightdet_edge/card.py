@@ -45,12 +45,15 @@ class Layout(BaseModel, frozen=True):
 class ModelCard(Stored):
     """Travels in the ONNX metadata under `CARD_KEY`."""
 
+    format_version: int = 2
     classes: list[str]
     layout: Layout
     score: float = 0.25
     class_scores: dict[str, float] = {}
     """Thresholds that replace `score` for single classes."""
     iou: float = 0.6
+    vote: bool = False
+    """Version 1 has no voting."""
     max_detections: int = 300
 
     @property

@@ -97,6 +97,11 @@ def test_a_window_holds_the_large_objects_of_even_a_rare_class(rare_side, settin
     assert Augmenter(images, spec).size == (window, window)
 
 
+def test_a_window_holds_the_few_large_objects_of_a_class_of_small_ones(tmp_path):
+    images = boxes_in(tmp_path, 640, *[(0, 100, 100, 20, 20)] * 38, *[(0, 320, 320, 560, 500)] * 2)
+    assert Augmenter(images, spec_of({})).size == (576, 576)
+
+
 @pytest.mark.parametrize(
     ("image", "objects", "settings", "side"),
     [

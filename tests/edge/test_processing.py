@@ -8,13 +8,13 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from torchvision.ops import batched_nms
+from torchvision.ops import batched_nms, box_iou
 
 from lightdet_edge.card import Layout, ModelCard
 from lightdet_edge.detector import detect
 from lightdet_edge.outlines import MERGE_DISTANCE, tidy_outlines
-from lightdet_edge.postprocess import suppress
-from lightdet_edge.preprocess import cut_views, fit
+from lightdet_edge.postprocess import postprocess, suppress
+from lightdet_edge.preprocess import View, cut_views, fit
 
 sides = st.integers(40, 900)
 seeds = st.integers(0, 2**32 - 1)
@@ -62,14 +62,42 @@ def test_views_never_outnumber_an_engines_batch(width, height, columns, rows, ov
     assert len(views) <= layout.most_views
 
 
-@given(seeds, st.integers(0, 200), st.sampled_from([0.3, 0.6]))
-def test_suppression_agrees_with_torchvision(seed, number, iou):
+def crowd(seed, number):
     rng = np.random.default_rng(seed)
     starts = rng.uniform(0, 60, (number, 2))
     boxes = np.hstack([starts, starts + rng.uniform(5, 50, (number, 2))]).astype(np.float32)
-    scores, class_ids = rng.uniform(0.01, 1, number).astype(np.float32), rng.integers(0, 3, number)
+    return boxes, rng.uniform(0.01, 1, number).astype(np.float32), rng.integers(0, 3, number)
+
+
+@given(seeds, st.integers(0, 200), st.sampled_from([0.3, 0.6]))
+def test_suppression_agrees_with_torchvision(seed, number, iou):
+    boxes, scores, class_ids = crowd(seed, number)
     expected = batched_nms(*map(torch.from_numpy, (boxes, scores, class_ids)), iou)
     assert suppress(boxes, scores, class_ids, iou).tolist() == expected.tolist()
+
+
+def processed(boxes, scores, class_ids, score, **settings):
+    card = ModelCard(classes=list("abc"), layout=Layout(size=(128, 128)), **settings)
+    outputs = boxes[None], np.eye(3, dtype=np.float32)[class_ids][None] * scores[:, None]
+    return postprocess(outputs, [View((1, 1))], (128, 128), card, score)
+
+
+@given(seeds, st.integers(0, 300), st.sampled_from([0.005, 0.3, 0.7]))
+def test_voting_moves_a_box_to_its_neighbours_mean_whatever_the_threshold(seed, number, score):
+    boxes, scores, class_ids = crowd(seed, number)
+    plain, voted = (processed(boxes, scores, class_ids, score, vote=vote) for vote in (False, True))
+    assert voted.scores.tolist() == plain.scores.tolist()
+    overlaps = box_iou(torch.from_numpy(plain.boxes), torch.from_numpy(boxes)).numpy()
+    for place, own, class_id, overlap in zip(voted.boxes, plain.scores, plain.class_ids, overlaps, strict=True):
+        voters = (overlap > 0.6) & (class_ids == class_id) & (own / 2 <= scores) & (scores <= own)
+        if np.abs(overlap - 0.6).min() > 1e-5:
+            np.testing.assert_allclose(place, np.average(boxes[voters], 0, scores[voters] ** 2), atol=1e-3)
+
+
+def test_a_card_of_version_1_keeps_its_boxes():
+    card = ModelCard.parse('{"format_version": 1, "classes": ["a"], "layout": {"size": [128, 128]}}', "a card")
+    outputs = np.float32([[[10, 10, 50, 50], [12, 12, 52, 52]]]), np.float32([[[0.9], [0.8]]])
+    assert postprocess(outputs, [View((1, 1))], (128, 128), card, None).boxes.tolist() == [[10, 10, 50, 50]]
 
 
 def cross(first, second):

@@ -99,6 +99,17 @@ def test_multi_scale_varies_the_input_until_the_calm_end(shapes):
     assert {tuple(batches[step, True][0][0].shape[1:3]) for step in range(5)} == {(96, 160)}
 
 
+def test_the_calm_end_shows_whole_images_in_passes_no_larger_than_before(shapes):
+    (images,) = open_cache([read(shapes).splits["train"]], Layout(size=(384, 384)))
+    still = {"scale": 1, "shift": 0, "mirror": 0, "colour": 0, "focus": 0}
+    batches = Batches(images, spec_of({"augment": still, "train.batch_size": 32}), Group(CPU))
+    ((windows, _),), whole = batches[0, False], [pixels for pixels, _ in batches[0, True]]
+    assert windows.shape[1] < 384
+    assert sum(map(len, whole)) == 32
+    assert max(pixels.numel() for pixels in whole) <= windows.numel()
+    assert any(whole[0][0].numpy().tobytes() == each.tobytes() for each in images.inputs(len(images.split)))
+
+
 @pytest.mark.parametrize(
     ("name", "shares"),
     [("linear", [1, 0.51, 0.02]), ("cosine", [0.661, 0.222, 0.02]), ("constant", [1, 1, 1])],
@@ -143,11 +154,20 @@ def test_the_clock_ends_in_time_for_the_last_validation(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("cores", "gpus", "chosen"),
-    [(2, 0, ("cpu", 1, 2, 8)), (16, 0, ("cpu", 4, 4, 16)), (32, 4, ("gpu", 4, 8, 128))],
+    ("settings", "images", "cores", "gpus", "chosen"),
+    [
+        ({}, 5000, 1, 0, ("cpu", 1, 1, 8)),
+        ({}, 5000, 2, 0, ("cpu", 2, 1, 16)),
+        ({}, 100, 2, 0, ("cpu", 1, 2, 8)),
+        ({"train.threads": 2}, 5000, 2, 0, ("cpu", 1, 2, 8)),
+        ({"train.batch_size": 8}, 5000, 2, 0, ("cpu", 1, 2, 8)),
+        ({"preset": "yolov3"}, 5000, 2, 0, ("cpu", 1, 2, 8)),
+        ({}, 5000, 16, 0, ("cpu", 4, 4, 32)),
+        ({}, 5000, 32, 4, ("gpu", 4, 8, 128)),
+    ],
 )
-def test_defaults_suit_the_machine(cores, gpus, chosen):
-    spec = resolve(spec_of({}), 5000, cores, gpus)
+def test_defaults_suit_the_machine(settings, images, cores, gpus, chosen):
+    spec = resolve(spec_of(settings), images, cores, gpus)
     assert (spec.train.device, spec.workers, spec.train.threads, spec.train.batch_size) == chosen
 
 

@@ -1,6 +1,7 @@
 """Training samples: mosaic and affine warps in one pass over the output's pixels, then the transforms."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import cv2
@@ -17,6 +18,7 @@ from lightdet_edge.card import Size
 from lightdet_edge.images import Pixels, size_of
 from lightdet_edge.preprocess import PADDING
 
+Pane = tuple[int, int, int, int]
 _WHOLE_FRAME_SHARE = 0.25
 """With tiles, how often a sample is the whole frame, which prediction looks at too."""
 _OUTLINES_KEPT = 5000
@@ -26,11 +28,11 @@ class _Placed(NamedTuple):
     image: int
     matrix: NDArray[np.float64]
     """From the labels' pixels to the sample's."""
-    pane_xyxy: tuple[int, int, int, int]
+    pane_xyxy: Pane
 
 
 class Augmenter:
-    """`size` is that of the samples in which objects have the scale that prediction gives them."""
+    """Objects have the scale that prediction gives them in samples of `size`, and in calm ones of the input's."""
 
     def __init__(self, images: FittedImages, job: JobSpec) -> None:
         split, spec, model = images.split, job.augment.at_strength(), job.model
@@ -51,26 +53,27 @@ class Augmenter:
         """An augmented image of `size` and its objects. A `calm` one is never a mosaic."""
         width, height = size
         canvas = np.empty((height, width, 3), np.uint8)
+        usual = self._images.layout.size if calm else self.size
+        place = partial(self._place, canvas, (width / usual[0], height / usual[1]), rng)
         if calm or rng.random() >= self._spec.mosaic:
-            placed = [self._place(index, canvas, (0, 0, width, height), self._spec.shift, rng)]
+            placed = [place(index, (0, 0, width, height), self._spec.shift)]
         else:
             across, down, own, *others = rng.random(6).tolist()
             x, y = int((0.25 + across / 2) * width), int((0.25 + down / 2) * height)
             panes = [(0, 0, x, y), (x, 0, width, y), (0, y, x, height), (x, y, width, height)]
             chosen = [int(other * len(self._images.split)) for other in others]
             chosen.insert(int(own * 4), index)
-            placed = [self._place(i, canvas, pane, 0, rng) for i, pane in zip(chosen, panes, strict=True)]
+            placed = [place(i, pane, 0) for i, pane in zip(chosen, panes, strict=True)]
         sample = recoloured(canvas, self._spec.colour, rng), self._objects(placed)
         return self._transforms(*sample, rng) if self._transforms else sample
 
     def _place(
-        self, index: int, canvas: Pixels, pane: tuple[int, int, int, int], shift: float, rng: np.random.Generator
+        self, canvas: Pixels, zoom: Sequence[float], rng: np.random.Generator, index: int, pane: Pane, shift: float
     ) -> _Placed:
         pixels, split, layout, spec = self._images[index], self._images.split, self._images.layout, self._spec
         left, top, right, bottom = pane
         view, original, origin = size_of(pixels), split.size_of(index), (0.0, 0.0)
         fitting = (view[0] / original[0], view[1] / original[1])
-        zoom = (canvas.shape[1] / self.size[0], canvas.shape[0] / self.size[1])
         if layout.tiled and rng.random() < _WHOLE_FRAME_SHARE:
             zoom = tuple(np.multiply(zoom, np.divide(layout.size, view).min()))
         if spec.zoom_out > 1 or spec.iou_crop:

@@ -19,6 +19,8 @@ _MOST_BOXES_FITTED = 20_000
 _SMALL_OBJECT, _MOST_GROWTH = 20, 1.4
 """The input grows, by up to this factor, until three quarters of the objects are so many pixels across."""
 _ROOM_ROUND_OBJECTS = 1.25
+_HELD_SHARE = 0.98
+"""Of all objects, by a window. One that is never seen whole is not learnt."""
 _LEAST_WINDOW = 192
 """Six cells of the coarsest level."""
 _SSD_ASPECTS = (1, 1, 2, 1 / 2, 3, 1 / 3, 4, 1 / 4)
@@ -44,14 +46,15 @@ def _side_for_small_objects(side: int, split: Split, spec: JobSpec) -> int:
 
 
 def window_size(split: Split, layout: Layout, spec: JobSpec) -> Size:
-    """The size of training samples: a share of the input's longer side, or more where a class's objects need it."""
+    """The size of training samples: a share of the input's longer side, or more where large objects need it."""
     if spec.model.prune_grid:
         return layout.size
     sides, class_ids = object_sizes(split, layout).max(1), split.class_ids[~split.ignored]
     order = np.lexsort((sides, class_ids))
     _, starts, counts = np.unique(class_ids[order], return_index=True, return_counts=True)
     large = sides[order[starts + counts * 3 // 4]].max(initial=0)
-    wanted = max(spec.augment.crop * max(layout.size), _ROOM_ROUND_OBJECTS * large, _LEAST_WINDOW)
+    largest = np.quantile(sides, _HELD_SHARE) if len(sides) else 0
+    wanted = max(spec.augment.crop * max(layout.size), _ROOM_ROUND_OBJECTS * large, largest, _LEAST_WINDOW)
     side = math.ceil(round(wanted) / 32) * 32
     return min(side, layout.size[0]), min(side, layout.size[1])
 

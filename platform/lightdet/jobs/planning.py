@@ -105,7 +105,7 @@ def draw_blueprint(spec: JobSpec, dataset: Dataset, layout: Layout, parent: Blue
     card = ModelCard(
         classes=dataset.classes,
         layout=layout,
-        **model.model_dump(include={"score", "iou", "max_detections"}, exclude_none=True),
+        **model.model_dump(include={"score", "iou", "vote", "max_detections"}, exclude_none=True),
     )
     return Blueprint(preset=spec.preset, model=model, card=card, anchors=anchors, cells=cells)
 

@@ -45,7 +45,7 @@ class AugmentSpec(Section):
     mosaic: Fraction = 0.8
     """The chance that a sample is four images."""
     calm: Fraction = 0.1
-    """The last share of training, in which there is no mosaic."""
+    """The last share of training, on whole images with no mosaic."""
     scale: float = Field(1.4, ge=1, le=4)
     """Zoom by up to this factor, in or out."""
     shift: Fraction = 0.1

@@ -75,6 +75,8 @@ class ModelSpec(Section):
     """The default score threshold in prediction. By default the one with the best F1 on val."""
     iou: Fraction = 0.6
     """Overlap above which the weaker of two boxes is suppressed."""
+    vote: bool = True
+    """Place each box at the weighted mean of those that it suppresses."""
     max_detections: int = Field(300, ge=1, le=10_000)
 
     @property

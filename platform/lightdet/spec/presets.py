@@ -16,11 +16,11 @@ class Preset(NamedTuple):
 _LIGHTDET = Preset(320, {})
 
 _PUBLISHED = Preset(320, {}).but(
-    model={"freeze": 4},
+    model={"vote": False},
     train={"optimizer": "adamw", "backbone_lr": 0.25, "backbone_hold": 0},
     augment={"crop": 1, "focus": 0, "calm": 0.25},
 )
-"""The published designs train on whole images, with one optimiser."""
+"""The published designs train on whole images, with one optimiser, and only suppress."""
 
 _SSD = _PUBLISHED.but(
     size=300,

@@ -1,5 +1,6 @@
 """Training batches. Each sample depends only on the seed and its place in the epoch, not on who makes it."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 from itertools import chain
@@ -20,10 +21,11 @@ from lightdet_edge.card import Size
 
 Batch = tuple[Tensor, Targets]
 Request = tuple[int, bool]
-"""An optimiser step's number, and whether it is past the end of mosaic."""
+"""An optimiser step's number, and whether it is in the calm end of training."""
 
 _PAD_MULTIPLE = 8
 _MOST_LOADERS = 16
+_LEAST_CALM_PASS = 8
 
 
 @lru_cache(2)
@@ -47,13 +49,18 @@ class Batches(Dataset[list[Batch]]):
         self._places = np.array_split(np.arange(self.per_step).reshape(spec.train.accumulate, -1), group.size, 1)[
             group.rank
         ]
+        # Whole images go in smaller passes, or a job that fits in memory could run out of it at its very end.
+        self._whole, share = images.layout.size, spec.train.batch_size // group.size
+        growth = math.ceil(math.prod(self._whole) / math.prod(self._size))
+        self._calm_parts = max(1, min(growth, share // _LEAST_CALM_PASS))
 
     def __getitem__(self, request: Request) -> list[Batch]:
         step, calm = request
         epoch, step_in_epoch = divmod(step, self.steps_per_epoch)
-        seed, size = self._spec.seed, self._size if calm else self._size_at(step)
+        seed, size = self._spec.seed, self._whole if calm else self._size_at(step)
         order, passes = _order(seed, epoch, self._images), []
-        for places in (self._places + step_in_epoch * self.per_step).tolist():
+        parts = np.array_split(self._places + step_in_epoch * self.per_step, self._calm_parts if calm else 1, 1)
+        for places in chain.from_iterable(part.tolist() for part in parts):
             samples = [
                 self._augmenter.sample(
                     order[place % len(order)], size, np.random.default_rng([seed, epoch, place, 1]), calm=calm

@@ -24,15 +24,17 @@ class _Objective(nn.Module):
     def __init__(self, network: Network, spec: TrainSpec, group: Group) -> None:
         super().__init__()
         self.network, self._group = network, group
-        self._loss = self._later_loss = network.loss
+        self._usual_loss = network.loss
+        self._usual_shape: torch.Size | None = None
         if spec.compile:
             # A CUDA graph writes each pass's gradients over the last one's.
             replays = group.device.type == "cuda" and spec.accumulate == 1
-            self._later_loss = torch.compile(network.loss, dynamic=False, mode="reduce-overhead" if replays else None)
+            self._usual_loss = torch.compile(network.loss, dynamic=False, mode="reduce-overhead" if replays else None)
 
     def forward(self, images: Tensor, targets: Targets) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
-        # The first pass builds the grid, which is no part of the graph.
-        losses, self._loss = self._loss(images, targets), self._later_loss
+        # The first pass builds the grid, which is no part of the graph. Other shapes are not worth compiling for.
+        loss = self._usual_loss if images.shape == self._usual_shape else self.network.loss
+        losses, self._usual_shape = loss(images, targets), self._usual_shape or images.shape
         scale = self._group.size / self._group.sum(losses.normaliser).clamp(min=1)
         counts = {"objects": targets.valid.sum(), "unmatched": count_unmatched(losses.matches, targets)}
         return {name: term * scale for name, term in losses.terms.items()}, counts

@@ -6,6 +6,8 @@ from lightdet.spec.job import JobSpec
 from lightdet_edge.errors import InputError
 
 CORES_PER_CPU_WORKER = 4
+WINDOW_WORKERS = 2
+"""At the least. Much of a short step is serial, so two processes get more from two cores than two threads do."""
 MOST_CORES_PER_NODE_WORKER = 8
 """On a shared cluster."""
 CPU_BATCH = 8
@@ -21,13 +23,15 @@ def resolve(spec: JobSpec, images: int, cores: int, gpus: int) -> JobSpec:
     """Choose the device, workers, threads, batch size and epochs wherever the spec does not."""
     train = spec.train
     on_gpu = train.device == "gpu" or (train.device == "auto" and gpus > 0)
-    workers = spec.workers or max(1, min(gpus if on_gpu else cores // CORES_PER_CPU_WORKER, images // 32))
+    workers = spec.workers or max(1, min(gpus, images // 32) if on_gpu else _cpu_workers(spec, images, cores))
     if on_gpu and workers > gpus:
         raise InputError(f"{workers} workers need a GPU each, and there are {gpus}. Use fewer, or train.device=cpu.")
     if train.batch_size and not spec.workers:
-        workers = max(count for count in range(1, workers + 1) if count == 1 or train.batch_size % (4 * count) == 0)
-    # Small batches learn more from each image; normalisation needs a few on each worker.
-    share = max(4, min(GPU_BATCH, images // MIN_STEPS_PER_EPOCH // workers) if on_gpu else CPU_BATCH // workers)
+        step = 4 if on_gpu else CPU_BATCH
+        workers = max(count for count in range(1, workers + 1) if count == 1 or train.batch_size % (step * count) == 0)
+    # Small batches learn more from each image, but normalisation is the worse for under eight on a worker.
+    most, least = (GPU_BATCH, 4) if on_gpu else (CPU_BATCH, max(4, CPU_BATCH // workers))
+    share = max(least, min(most, images // MIN_STEPS_PER_EPOCH // workers))
     chosen = {
         "device": "gpu" if on_gpu else "cpu",
         "batch_size": train.batch_size or share * workers,
@@ -36,6 +40,11 @@ def resolve(spec: JobSpec, images: int, cores: int, gpus: int) -> JobSpec:
     usual = min(300, max(24, math.ceil(DEFAULT_IMAGES_SEEN / spec.augment.crop / images)))
     epochs = spec.epochs or (None if spec.time else usual)
     return spec.model_copy(update={"workers": workers, "epochs": epochs, "train": train.model_copy(update=chosen)})
+
+
+def _cpu_workers(spec: JobSpec, images: int, cores: int) -> int:
+    least = min(WINDOW_WORKERS, cores // (spec.train.threads or 1)) if spec.augment.crop < 1 else 1
+    return min(max(least, cores // CORES_PER_CPU_WORKER), images // (CPU_BATCH * MIN_STEPS_PER_EPOCH))
 
 
 def epochs_between_validations(spec: JobSpec, images: int, val_images: int) -> int:
