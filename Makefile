@@ -28,10 +28,8 @@ tools: .tools/.ready
 	micromamba create --yes --quiet --prefix $(CURDIR)/.tools -c conda-forge seaweedfs docker-compose python=3.10
 	touch $@
 
-# The installed demo trains against the clock, so it has the machine to itself.
 test-slow: $(READY)
-	$(BIN)/pytest -m slow -n 2 --dist worksteal --ignore tests/jobs/test_install.py
-	$(BIN)/pytest -m slow tests/jobs/test_install.py
+	$(BIN)/pytest -m slow -n 2 --dist worksteal
 
 test-stack: $(READY) tools
 	$(BIN)/pytest -m stack

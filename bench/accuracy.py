@@ -12,10 +12,17 @@ from lightdet.spec.model import ModelSpec
 from lightdet.store import open_store
 from watching import watched
 
-FULL_SECONDS, SHORT_SECONDS = 600, 120
-BUDGETS = (60, SHORT_SECONDS, 200)
+FULL_SECONDS = 600
+BUDGETS = (60, 120, 200)
 """Tried in turn until one reaches the peer's AP. The schedule fits the budget, so each is a job of its own."""
-BEST = ("lightdet-m", "15m", ["size=512"])
+BEST = ("lightdet-m", "20m", ["size=640"])
+TIMED = {
+    "lightdet-n at 224x160": ("lightdet-n", "size=224x160"),
+    "lightdet-n": ("lightdet-n",),
+    "lightdet-s": ("lightdet-s",),
+}
+_OUR_SECONDS, _PEER_SECONDS = 60, 270
+"""Of training, before a model is timed. From random weights, YOLO26n would learn nothing in our time."""
 _PEER_START_SECONDS = 15
 """Its `time` leaves out its start and its last validation."""
 
@@ -36,7 +43,7 @@ def _ours(contest: Contest, dataset: str, preset: str, budget: str, *settings: s
         "first_step_seconds": round(outcome.first_step_seconds, 1),
         "steps": outcome.steps,
         "between_steps_seconds": round(ended - began - outcome.step_seconds, 1),
-        "beside_seconds": round(watch.cpu_beside_the_busiest(began, ended) / CORES, 1),
+        "beside_seconds": round(watch.cpu_beside(folder.record().spec.workers or 1, began, ended) / CORES, 1),
         "val": contest.score_ours(trained["model"], dataset, "val"),
     }
 
@@ -80,11 +87,11 @@ def best_preset(contest: Contest) -> dict[str, Any]:
 
 
 def latency(contest: Contest, dataset: str = "bccd", rounds: int = 3) -> dict[str, Any]:
-    """Each model has had the same time to train. The peer is exported at our input's shape, with no extra padding."""
+    """The peer is exported at our default input's shape, with no extra padding."""
     data, files = str(contest.datasets / dataset), contest.files(dataset, "val")[:12]
-    runs = {name: _ours(contest, dataset, name, f"{SHORT_SECONDS}s") for name in ("lightdet-n", "lightdet-s")}
+    runs = {name: _ours(contest, dataset, preset, f"{_OUR_SECONDS}s", *more) for name, (preset, *more) in TIMED.items()}
     models = {name: run["model"] for name, run in runs.items()}
-    runs["YOLO26n"] = _peer(contest, dataset, "yolo26n.yaml", SHORT_SECONDS)
+    runs["YOLO26n"] = _peer(contest, dataset, "yolo26n.yaml", _PEER_SECONDS)
     size = read_lineage(find_version(models["lightdet-n"])).blueprint.card.layout.size
     weights = runs["YOLO26n"].pop("model")
     exports = {
@@ -94,7 +101,7 @@ def latency(contest: Contest, dataset: str = "bccd", rounds: int = 3) -> dict[st
     for runtime, exported in exports.items():
         turns = []
         for _ in range(rounds):
-            ours = latencies(list(models.values()), data, runtime, rounds=8)
+            ours = latencies(list(models.values()), data, runtime, rounds=5)
             theirs = {"call": contest.peer("latency", exported=exported, files=files, size=size, calls=200)}
             turns.append({name: ours[model] for name, model in models.items()} | {"YOLO26n": theirs})
         for name, run in runs.items():

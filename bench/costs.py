@@ -12,6 +12,7 @@ from contest import Contest
 from lightdet.data.shapes import draw_dataset
 from lightdet.jobs.records import JobFolder
 from lightdet.store import open_store
+from lightdet.training.plan import CPU_BATCH, WINDOW_WORKERS
 from steps import OurSteps, TorchvisionSteps, images_per_second
 from watching import watched
 
@@ -20,9 +21,11 @@ CPU = torch.device("cpu")
 
 
 def throughput(contest: Contest) -> dict[str, float]:
-    """On whole 320 px images for both, with loading and without validation."""
-    settings = [f"{key}={value}" for key, value in WHOLE_IMAGES.items()]
-    trained = submit(str(contest.datasets / "aquarium"), "bench", "--epochs", 3, settings=settings)
+    """On whole 320 px images for both, with loading, without validation, and with the backbone learning."""
+    settings = [f"{key}={value}" for key, value in (WHOLE_IMAGES | {"train.backbone_hold": 0}).items()]
+    # As in a default job of the usual length.
+    flags = "--epochs", 5, "--workers", WINDOW_WORKERS, "--set", f"train.batch_size={WINDOW_WORKERS * CPU_BATCH}"
+    trained = submit(str(contest.datasets / "aquarium"), "bench", *flags, settings=settings)
     epochs = JobFolder(open_store(), trained["job"]).epochs_after(0)
     peer = contest.train_peer("yolo11n.yaml", "aquarium", epochs=2, close_mosaic=0)
     return {"ours": median(epoch.images_per_second for epoch in epochs), "peer": peer["images_per_second"]}
@@ -42,11 +45,11 @@ def loading(contest: Contest, rounds: int = 3, batches: int = 40) -> dict[str, f
 
 
 def ssdlite_step(contest: Contest, rounds: int = 4) -> dict[str, float]:
-    """The same batches for all, made beforehand, and every layer trained."""
-    settings = {"preset": "ssdlite-mobilenetv3", "size": 320, "model.freeze": 0}
-    ours = OurSteps(contest.datasets / "bccd", settings, CPU, threads=CORES)
+    """The same batches for all, made beforehand. The preset keeps its first layers fixed, and torchvision does not."""
+    settings, data = {"preset": "ssdlite-mobilenetv3", "size": 320}, contest.datasets / "bccd"
+    ours, unfrozen = (OurSteps(data, settings | more, CPU, threads=CORES) for more in ({}, {"model.freeze": 0}))
     peer = partial(TorchvisionSteps, ours.classes, CPU)
-    steps = {"ours": ours, "peer": peer(), "peer_channels_last": peer(channels_last=True)}
+    steps = {"ours": ours, "ours_unfrozen": unfrozen, "peer": peer(), "peer_channels_last": peer(channels_last=True)}
     batches = [ours.batches[step, False] for step in range(5)]
     turns = [{name: images_per_second(each, batches, CPU) for name, each in steps.items()} for _ in range(rounds)]
     return {name: median(turn[name] for turn in turns) for name in steps}

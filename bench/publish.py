@@ -52,15 +52,21 @@ def _best_preset(run: Results) -> Iterator[Row]:
 
 
 def _latency(runs: Results) -> Iterator[Row]:
-    ours, peer = _fastest(runs["lightdet-n"]), _fastest(runs["YOLO26n"])
-    yield _ratio("ms from image to boxes, against YOLO26n", ours["call"], peer["call"], 4, 2, less_is_better=True)
-    share = 1 - ours["graph"] / ours["call"]
-    yield _row("pre- and post-processing's share of that", f"{share:.0%}", "", "under 20%", share < 0.2)
+    peer = runs["YOLO26n"]
+    for name in (name for name in runs if name.startswith("lightdet-n")):
+        ours, measure = _fastest(runs[name]), f"ms from image to boxes, {name} against YOLO26n"
+        row = _ratio(measure, ours["call"], _fastest(peer)["call"], 4, 2, less_is_better=True)
+        yield row if runs[name]["val"]["ap"] >= peer["val"]["ap"] else [*row[:-1], "**missed**: its AP is lower"]
+        share = 1 - ours["graph"] / ours["call"]
+        yield _row("pre- and post-processing's share of that", f"{share:.0%}", "", "under 20%", share < 0.2)
 
 
 def _speed(measure: str, target: int, speeds: dict[str, float]) -> Iterator[Row]:
     """Against the peer's best variant."""
-    yield _ratio(measure, speeds["ours"], max(speed for name, speed in speeds.items() if name != "ours"), target, 1)
+    peer = max(speed for name, speed in speeds.items() if name.startswith("peer"))
+    yield _ratio(measure, speeds["ours"], peer, target, 1)
+    if "ours_unfrozen" in speeds:
+        yield _ratio("the same, with every layer learning", speeds["ours_unfrozen"], peer, target, 1)
 
 
 def _memory(peaks: dict[str, float]) -> Iterator[Row]:
@@ -132,11 +138,9 @@ def plot(results: Results) -> Figure:
     for name, run in results.get("latency", {}).items():
         point, is_ours = (_fastest(run)["call"], run["val"]["ap"]), name.startswith("lightdet")
         against_latency.plot(*point, "o" if is_ours else "s", color=OURS if is_ours else PEER)
-        against_latency.annotate(name, point, (0, -14), textcoords="offset points", ha="center")
+        against_latency.annotate(name.removeprefix("lightdet-"), point, (6, -10), textcoords="offset points")
     against_latency.margins(0.2)
-    against_latency.set(
-        title="bccd, equal training time", xlabel="ms from image to boxes", ylabel="AP on val", xlim=(0, None)
-    )
+    against_latency.set(title="bccd", xlabel="ms from image to boxes", ylabel="AP on val", xlim=(0, None))
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
     return figure

@@ -26,10 +26,10 @@ class Watch:
                     held += sum(part.pss for part in process.memory_maps() if not part.path.endswith(".pack"))
         self.peak_bytes = max(self.peak_bytes, held)
 
-    def cpu_beside_the_busiest(self, began: float, ended: float) -> float:
-        """The busiest is the worker."""
+    def cpu_beside(self, workers: int, began: float, ended: float) -> float:
+        """The workers are the busiest processes."""
         spent = [np.ptp(np.interp([began, ended], *zip(*looks, strict=True))) for looks in self._cpu.values()]
-        return float(sum(spent) - max(spent))
+        return float(sum(sorted(spent)[:-workers]))
 
 
 @contextmanager

@@ -4,11 +4,14 @@ import inspect
 import json
 from collections.abc import Iterator
 from pathlib import Path
+from typing import get_args
 
 import click
 from pydantic import BaseModel
 from pydantic_core import to_json
 
+from lightdet import api
+from lightdet.api.training import JobArguments
 from lightdet.cli.main import cli
 from lightdet.spec.base import sections_in
 from lightdet.spec.fleet import FleetSpec
@@ -59,6 +62,21 @@ def key_lines(schema: type[BaseModel], prefix: str = "") -> Iterator[str]:
                 yield from key_lines(section, prefix + name + step)
 
 
+def function_line(name: str) -> str:
+    function = getattr(api, name)
+    signature = inspect.signature(function)
+    parameters = [each.replace(annotation=each.empty) for each in signature.parameters.values()]
+    if "job" in signature.parameters and parameters[-1].kind is parameters[-1].VAR_KEYWORD:
+        parameters[-1:] = [
+            inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY, default=None) for key in JobArguments.__annotations__
+        ]
+    shown = str(inspect.Signature(parameters)).replace(repr(print), "print")
+    result = (*get_args(signature.return_annotation), signature.return_annotation)[0]
+    fields = ", ".join(f"`{field}`" for field in getattr(result, "model_fields", ()))
+    summary = (inspect.getdoc(function) or "").partition("\n\n")[0]
+    return f"| `{name}{shown}` | {cell(summary)} | {fields} |"
+
+
 def reference() -> Iterator[str]:
     yield from (
         "# Reference",
@@ -70,6 +88,9 @@ def reference() -> Iterator[str]:
         yield from (f"## {title}", "")
         for path, command in commands(program, name):
             yield from command_lines(path, command)
+    yield from ("## Python", "", "The functions of `lightdet`. `help()` on one explains its arguments.", "")
+    yield from ("| function | what it does | fields of its result |", "| --- | --- | --- |")
+    yield from (*map(function_line, sorted(api.NAMES - {"Monitor"})), "")
     for title, schema in (("The job file", JobFile), ("The fleet file", FleetSpec)):
         yield from (f"## {title}", "", *["A preset changes some of these defaults.", ""] * (schema is JobFile))
         yield from ("| key | default | meaning |", "| --- | --- | --- |", *key_lines(schema), "")

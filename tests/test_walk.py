@@ -27,7 +27,7 @@ def test_train_roll_out_retrain_with_a_new_class_compare_and_roll_back(shapes, t
 
     assert list(classes()) == [2, 2]
     second = lightdet.submit(data=shapes, name="parts", epochs=8, init=first.model, settings=NARROW)
-    assert lightdet.compare_models(first.model, second.model).per_class["triangle"][1].verdict == "better"
+    assert lightdet.compare_models([first.model, second.model]).per_class["triangle"][1].verdict == "better"
     with pytest.raises(lightdet.GateRefusal, match=r"\+triangle.*same_classes"):
         lightdet.promote(second.model, fleet="line")
     lightdet.update_fleet("line", settings={"policy.same_classes": False})

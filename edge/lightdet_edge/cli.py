@@ -63,7 +63,8 @@ def _command(function: Callable[..., None]) -> click.Command:
 
 
 def _described(status: DeviceStatus) -> str:
-    running = f"Running {status.release} ({status.model}, {status.target} in {status.precision}): {status.path}"
+    what = f"{status.model}, {status.target} in {status.precision}"
+    running = f"Running {status.release} of fleet {status.fleet} ({what}): {status.path}"
     return running if status.release else "No release is installed."
 
 

@@ -91,6 +91,20 @@ def test_stages_take_their_share_and_the_same_devices_each_time():
     assert (rollouts.roll_back(state, "old"), rollouts.roll_back(state, "old")) == ("From second back to old.", None)
 
 
+@pytest.mark.parametrize("canary", "ab")
+def test_a_canary_goes_first_and_alone(canary):
+    state, devices = state_of(), {name: Device(key="", canary=name == canary) for name in "ab"}
+    rollouts.start(state, devices, entry("new"), replace=False)
+    assert (state.rollout.percent, rollouts.members(state, devices)) == (5, [canary])
+
+
+def test_a_rollback_may_name_the_model():
+    state = state_of()
+    for number in (1, 2, 3):
+        rollouts.start(state, {}, entry(f"r{number}").model_copy(update={"model": f"parts/{number}"}), replace=False)
+    assert rollouts.roll_back(state, "parts/1") == "From r3 back to r1."
+
+
 def test_devices_that_join_a_small_fleet_mid_rollout_get_only_the_stages_share():
     last_in_line = sorted("abcdefgh", key=lambda name: place_in_line("lab", name))[-2:]
     state, devices = state_of(), {name: Device(key="") for name in last_in_line}

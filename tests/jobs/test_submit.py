@@ -63,7 +63,7 @@ def test_the_mlflow_model_detects_as_predict_does(trained, shapes):
     file = shapes / "images/val/val-0000.jpg"
     mlflow.set_tracking_uri(tracking_uri())
     table = mlflow.pyfunc.load_model("models:/shapes/1").predict(read_image(file)[None], params={"score": 0.1})
-    (expected,) = lightdet.predict("shapes/1", file, score=0.1)
+    (expected,) = lightdet.predict("shapes/1", [file], score=0.1)
     assert table["label"].tolist() == expected.detections.labels != []
     np.testing.assert_allclose(table[["x1", "y1", "x2", "y2"]], expected.detections.boxes, atol=0.01)
     assert list(trained.home.rglob("*.pkl")) == []

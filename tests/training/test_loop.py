@@ -158,6 +158,8 @@ def test_the_clock_ends_in_time_for_the_last_validation(monkeypatch):
     [
         ({}, 5000, 1, 0, ("cpu", 1, 1, 8)),
         ({}, 5000, 2, 0, ("cpu", 2, 1, 16)),
+        ({"epochs": 1}, 5000, 2, 0, ("cpu", 1, 2, 8)),
+        ({"time": "1m", "workers": 2}, 5000, 2, 0, ("cpu", 2, 1, 8)),
         ({}, 100, 2, 0, ("cpu", 1, 2, 8)),
         ({"train.threads": 2}, 5000, 2, 0, ("cpu", 1, 2, 8)),
         ({"train.batch_size": 8}, 5000, 2, 0, ("cpu", 1, 2, 8)),

@@ -34,6 +34,7 @@ class AgentState(Stored):
 
 
 class DeviceStatus(BaseModel):
+    fleet: str | None = None
     release: str | None = None
     model: str | None = None
     path: Path | None = None
@@ -61,6 +62,7 @@ def device_status(root: str | os.PathLike[str], state: AgentState | None = None)
         return DeviceStatus(trouble=trouble)
     current = active.current
     return DeviceStatus(
+        fleet=current.manifest.fleet,
         release=current.release,
         model=current.manifest.model,
         path=folder.path(current.file),

@@ -3,6 +3,7 @@
 import csv
 import io
 import warnings
+from collections.abc import Sequence
 
 import numpy as np
 from pydantic import BaseModel
@@ -15,7 +16,7 @@ from lightdet.data.snapshot import load_snapshot, load_training_list
 from lightdet.evaluation.bootstrap import resampled_aps, resamples
 from lightdet.evaluation.scoring import check_classes, detect_all
 from lightdet.registry.versions import find_version, read_lineage, snapshot_store
-from lightdet.spec.base import Settings
+from lightdet.spec.base import Settings, flattened
 from lightdet.spec.documents import FilePath, checked_suffix
 from lightdet.store import open_store
 from lightdet.training.reporting import Monitor
@@ -35,7 +36,7 @@ class Score(BaseModel):
 
     @property
     def verdict(self) -> str:
-        return "better" if self.low > 0 else "worse" if self.high < 0 else "within noise"
+        return "better" if round(self.low, 3) > 0 else "worse" if round(self.high, 3) < 0 else "within noise"
 
     def __str__(self) -> str:
         return f"{self.ap:.3f}  {self.difference:+.3f} [{self.low:+.3f}, {self.high:+.3f}] {self.verdict}"
@@ -68,7 +69,7 @@ def _as_text(cell: str) -> str:
 
 
 def compare_models(
-    *models: FilePath,
+    *compared: FilePath | Sequence[FilePath],
     data: Data | None = None,
     split: str | None = None,
     settings: Settings = None,
@@ -79,7 +80,7 @@ def compare_models(
     Args:
         data: by default the validation snapshot of the last registered model.
     """
-    if len(models) < 2:
+    if len(models := flattened(compared)) < 2:
         raise InputError("Give two models or more, as parts/1 parts/2.")
     monitor, store = monitor or Monitor(), open_store()
     versions = {model: find_version(str(model)) for model in models if not is_model_file(model)}
@@ -88,6 +89,7 @@ def compare_models(
         dataset, split = dataset_to_score(data, split, settings, monitor)
     elif lineages and not split and not settings:
         dataset, split = load_snapshot(lineages[-1][0].snapshot, lineages[-1][1], "val"), "val"
+        monitor.note(f"Scoring the val images of {list(versions.values())[-1].model}. --data gives others.")
     else:
         raise InputError("Give the images to compare them on, with --data.")
     seen = set[str]().union(*(load_training_list(lineage.trained_on, holder) for lineage, holder in lineages))

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from lightdet.fleet import enrolment, fleets
 from lightdet.fleet.fleets import Fleet, change_fleet
 from lightdet.fleet.state import Change
-from lightdet.spec.base import Settings, flat_settings, merged
+from lightdet.spec.base import Settings, flat_settings, flattened, merged
 from lightdet.spec.devices import device_spec, read_devices
 from lightdet.spec.documents import FilePath
 from lightdet.spec.fleet import FleetSpec, fleet_spec
@@ -52,34 +52,36 @@ def summary_of(fleet: Fleet) -> FleetSummary:
 
 
 def create_fleet(
-    name: str, *, targets: Sequence[str] = (), file: FilePath | None = None, settings: Settings = None
+    fleet: str, *, targets: str | Sequence[str] = (), file: FilePath | None = None, settings: Settings = None
 ) -> FleetSummary:
-    """With its keys. Targets are `onnx-cpu` (the default), `openvino-cpu`, `tensorrt-rtx` and `tensorrt`."""
-    return summary_of(fleets.create_fleet(fleet_spec(name, targets, file, settings), open_store()))
+    """Make a fleet and its keys. Targets are `onnx-cpu` (default), `openvino-cpu`, `tensorrt-rtx` and `tensorrt`."""
+    return summary_of(fleets.create_fleet(fleet_spec(fleet, flattened([targets]), file, settings), open_store()))
 
 
 def update_fleet(
-    name: str, *, targets: Sequence[str] = (), file: FilePath | None = None, settings: Settings = None
+    fleet: str, *, targets: str | Sequence[str] = (), file: FilePath | None = None, settings: Settings = None
 ) -> FleetSummary:
     """Change a fleet's settings. A `file` replaces all of them; the rest change only their own."""
 
-    def update(fleet: Fleet) -> str | None:
-        old = fleet.state.settings.model_dump(mode="json")
-        fleet.state.settings = fleet_spec(name, targets, file, merged({} if file else old, settings or {}))
-        new, before = (dict(flat_settings(each)) for each in (fleet.state.settings.model_dump(mode="json"), old))
+    def update(found: Fleet) -> str | None:
+        old = found.state.settings.model_dump(mode="json")
+        found.state.settings = fleet_spec(
+            fleet, flattened([targets]), file, merged({} if file else old, settings or {})
+        )
+        new, before = (dict(flat_settings(each)) for each in (found.state.settings.model_dump(mode="json"), old))
         changed = [key for key in before | new if new.get(key) != before.get(key)]
         return ", ".join(f"{key}={new.get(key)}" for key in changed) or None
 
-    return summary_of(change_fleet(name, open_store(), "update", update)[0])
+    return summary_of(change_fleet(fleet, open_store(), "update", update)[0])
 
 
 def list_fleets() -> list[FleetSummary]:
     return list(map(summary_of, fleets.list_fleets(open_store())))
 
 
-def fleet_history(name: str, last: int | None = None) -> list[Change]:
+def fleet_history(fleet: str, last: int | None = None) -> list[Change]:
     """Who changed what, newest first."""
-    return list(islice(Fleet(name, open_store()).history(), last))
+    return list(islice(Fleet(fleet, open_store()).history(), last))
 
 
 def enroll(
@@ -105,22 +107,22 @@ def enroll_many(fleet: str, csv: FilePath, out: FilePath, *, replace: bool = Fal
 
 
 def retire(fleet: str, *devices: str) -> None:
-    """Their reports no longer count. Revoke their credentials too, or they can still fetch releases."""
+    """Take devices out of a fleet. Revoke their credentials too, or they can still fetch releases."""
     enrolment.retire(fleet, open_store(), devices)
 
 
-def renew(name: str) -> FleetSummary:
+def renew(fleet: str) -> FleetSummary:
     """Sign the fleet's state again, so that it does not expire."""
-    (fleet := Fleet(name, open_store())).renew()
-    return summary_of(fleet)
+    (found := Fleet(fleet, open_store())).renew()
+    return summary_of(found)
 
 
-def rotate_keys(name: str, *, root: bool = False, root_key: FilePath | None = None) -> FleetSummary:
+def rotate_keys(fleet: str, *, root: bool = False, root_key: FilePath | None = None) -> FleetSummary:
     """Replace the signing key, and with `root` the root key too. Devices follow by themselves.
 
     Args:
         root_key: the root key's file, if it is kept offline.
     """
     store, kinds = open_store(), ["signing", *["root"] * root]
-    Fleet(name, store).repository.rotate(kinds, Path(root_key) if root_key else None)
-    return summary_of(change_fleet(name, store, "rotate", lambda _: f"New keys: {', '.join(kinds)}.")[0])
+    Fleet(fleet, store).repository.rotate(kinds, Path(root_key) if root_key else None)
+    return summary_of(change_fleet(fleet, store, "rotate", lambda _: f"New keys: {', '.join(kinds)}.")[0])

@@ -67,7 +67,7 @@ def list_models() -> list[ModelVersion]:
 
 
 def show_model(model: str) -> ModelDetails:
-    """`model` may also be the name of a release."""
+    """A model's scores, and where it came from. `model` may also be the name of a release."""
     store = open_store()
     promotions = [entry for fleet in list_fleets(store) for entry in fleet.state.releases.values()]
     version = find_version(next((entry.model for entry in promotions if entry.release == model), model))

@@ -1,6 +1,6 @@
 """Using a model: on images, and against labels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,7 @@ from lightdet.evaluation.files import score_files
 from lightdet.evaluation.metrics import Metrics
 from lightdet.evaluation.scoring import score_detector
 from lightdet.reports.saving import Pictures
-from lightdet.spec.base import Settings
+from lightdet.spec.base import Settings, flattened
 from lightdet.spec.documents import FilePath
 from lightdet.training.reporting import Monitor
 from lightdet_edge import Detector
@@ -35,7 +35,7 @@ def load_detector(model: FilePath) -> Detector:
 
 def predict(
     model: FilePath,
-    *sources: FilePath,
+    *sources: FilePath | Sequence[FilePath],
     score: float | None = None,
     save: FilePath | None = None,
     to: str | None = None,
@@ -50,7 +50,7 @@ def predict(
         frames: stop each video or stream after this many.
         each: called with each result as soon as it is ready. A stream's results are then not kept.
     """
-    found = find_sources(sources)
+    found = find_sources(given := flattened(sources))
     if to:
         from lightdet.data.writers import check_destination, write_dataset
 
@@ -59,7 +59,7 @@ def predict(
         if any(map(is_video, found)):
             raise InputError("--to writes labels for image files. Save the video's frames as images first.")
         check_destination(Path(save), to)
-    pictures = Pictures(found, sources, Path(save)) if save and not to else None
+    pictures = Pictures(found, given, Path(save)) if save and not to else None
     detector, results = load_detector(model), []
     try:
         for pixels, result in predictions(detector, found, score=score, frames=frames):

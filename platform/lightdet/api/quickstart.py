@@ -35,7 +35,7 @@ def demo(out: FilePath = "lightdet-demo", *, monitor: Monitor | None = None) -> 
     trained = submit(
         data=data,
         name="demo-shapes",
-        time="60s",
+        epochs=16,
         size=160,
         workers=2,
         settings={"train.device": "cpu"},

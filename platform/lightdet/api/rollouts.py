@@ -39,8 +39,9 @@ class FleetStatus(FleetSummary):
         rolling = "" if self.percent is None else f", at {self.percent:g}% after {self.stable or 'no release'}"
         lines = [f"Its release is {self.release} ({self.model}){rolling}." if self.release else "It has no release."]
         if decision := self.decision:
-            lines.append(f"`fleet watch` would {decision.action}: {decision.reason} {listed(decision.devices)}".strip())
-        lines.append(f"Last change: {self.last_change.action}. {self.last_change.detail}")
+            event = Event(event=decision.action, detail=decision.reason, devices=decision.devices)
+            lines.append(f"`fleet watch` would {event}")
+        lines.append(f"The last change was {self.last_change.action}: {self.last_change.detail}")
         when = f"{self.expires.astimezone():%Y-%m-%d %H:%M}"
         is_expired = self.expires < datetime.now(UTC)
         lines.append(
@@ -59,26 +60,29 @@ class Event(BaseModel):
     detail: str
     devices: list[str] = []
 
+    def __str__(self) -> str:
+        return f"{self.event}: {self.detail}" + f" ({listed(self.devices)})" * bool(self.devices)
 
-def fleet_status(name: str) -> FleetStatus:
+
+def fleet_status(fleet: str) -> FleetStatus:
     """Who runs what, who failed and why, and when the signatures expire."""
-    fleet = Fleet(name, open_store())
-    return _status(fleet, health.hear(name, fleet.devices, fleet.store, {}))
+    found = Fleet(fleet, open_store())
+    return _status(found, health.hear(fleet, found.devices, found.store, {}))
 
 
-def advance(name: str) -> Steered:
+def advance(fleet: str) -> Steered:
     """Move a rollout to its next stage, whatever its devices say."""
     store = open_store()
-    return _followed(_advance(name, store, Fleet(name, store).state, "By hand."))
+    return _followed(_advance(fleet, store, Fleet(fleet, store).state, "By hand."))
 
 
-def rollback(name: str, *, to: str | None = None) -> Steered:
+def rollback(fleet: str, *, to: str | None = None) -> Steered:
     """Go back to the release before, or `to` any earlier one. Repeating it changes nothing."""
-    return _followed(_steer(name, open_store(), "rollback", lambda fleet: rollouts.roll_back(fleet.state, to)))
+    return _followed(_steer(fleet, open_store(), "rollback", lambda found: rollouts.roll_back(found.state, to)))
 
 
 def watch(
-    name: str,
+    fleet: str,
     *,
     every: float = 30,
     until: Literal["once", "settled"] | None = None,
@@ -92,17 +96,17 @@ def watch(
         tell: hears of each action, and of each new reason to wait.
     """
     store, heard, told, aliased = open_store(), dict[str, Heard](), None, 0
-    Fleet(name, store).repository.signer()
+    Fleet(fleet, store).repository.signer()
     while True:
         status = None
         try:
-            if (fleet := Fleet(name, store)).renew(if_due=True):
-                tell(Event(event="renew", detail=f"The signatures now last until {fleet.repository.expires:%Y-%m-%d}."))
-            heard = health.hear(name, fleet.devices, store, heard)
-            event = _act(fleet, _status(fleet, heard).decision)
+            if (found := Fleet(fleet, store)).renew(if_due=True):
+                tell(Event(event="renew", detail=f"The signatures now last until {found.repository.expires:%Y-%m-%d}."))
+            heard = health.hear(fleet, found.devices, store, heard)
+            event = _act(found, _status(found, heard).decision)
             if event.event in ("advance", "rollback"):
-                fleet = Fleet(name, store)
-            status = _status(fleet, heard)
+                found = Fleet(fleet, store)
+            status = _status(found, heard)
         except Unreachable as error:
             if until == "once":
                 raise
@@ -111,7 +115,7 @@ def watch(
             tell(told := event)
         if status and status.last_change.number != aliased:
             try:  # After the devices have been told, so that MLflow being down never delays a rollback.
-                point_alias(name, status.model)
+                point_alias(fleet, status.model)
                 aliased = status.last_change.number
             except LightdetError as error:
                 tell(Event(event="error", detail=str(error)))

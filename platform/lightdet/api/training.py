@@ -21,7 +21,7 @@ from lightdet.spec.documents import FilePath
 from lightdet.spec.settings import home
 from lightdet.store import open_store
 from lightdet.training.reporting import Monitor, Trial
-from lightdet_edge.errors import InputError
+from lightdet_edge.errors import InputError, suggestion
 from lightdet_edge.files import write_atomically
 
 DEFAULT_SEARCH_TIME = "30m"
@@ -118,7 +118,7 @@ def tune(
     out: FilePath | None = None,
     detach: bool = False,
     **job: Any,
-) -> Trained | JobSummary:
+) -> Tuned | Trained | JobSummary:
     """Search for better settings, then train and register the winner.
 
     Args:
@@ -158,8 +158,10 @@ def resume(
 
 
 def _taken_apart(file: FilePath | None, job: dict[str, Any]) -> tuple[float, Monitor, dict[str, Any]]:
-    if unknown := job.keys() - JobArguments.__annotations__.keys():
-        raise TypeError(f"Unexpected keyword argument {min(unknown)!r}. Other keys of a job go in `settings`.")
+    if unknown := min(job.keys() - (known := JobArguments.__annotations__.keys()), default=None):
+        raise TypeError(
+            f"Unexpected keyword argument {unknown!r}. {suggestion(unknown, known)} Other keys go in `settings`."
+        )
     launched, monitor = job.pop("launched", None) or clock.time(), job.pop("monitor", None) or Monitor()
     return launched, monitor, job_settings(file, job.pop("settings", None), **job)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Literal
 
 import click
@@ -11,7 +11,6 @@ import click
 import lightdet
 from lightdet.cli.common import command, html_option
 from lightdet.cli.fleets import fleet, fleet_argument
-from lightdet_edge.errors import listed
 
 if TYPE_CHECKING:
     from lightdet.api.rollouts import Event, FleetStatus
@@ -46,7 +45,7 @@ def _show_status(terminal: Terminal, found: FleetStatus) -> None:
             each.health,
             each.release,
             each.target,
-            None if each.age_seconds is None else f"{each.age_seconds:,.0f} s ago",
+            None if each.age_seconds is None else f"{timedelta(seconds=round(each.age_seconds))} ago",
             each.usage and each.usage.p50_ms and f"{each.usage.p50_ms:.1f} ms",
             each.reason or "",
         )
@@ -73,7 +72,7 @@ def advance(terminal: Terminal, name: str) -> None:
 
 @command(fleet)
 @fleet_argument
-@click.option("--to", metavar="RELEASE", help="Any of the fleet's releases. By default the one before.")
+@click.option("--to", metavar="RELEASE", help="Any of the fleet's releases, or its model. By default the one before.")
 def rollback(terminal: Terminal, name: str, to: str | None) -> None:
     """Send every device back to an earlier release. It is safe to repeat.
 
@@ -98,6 +97,6 @@ def watch(terminal: Terminal, name: str, every: float, until: Literal["once", "s
 
     def tell(event: Event) -> None:
         if terminal.result(event):
-            terminal.say(f"{datetime.now():%H:%M:%S} {event.event}: {event.detail} {listed(event.devices)}".strip())
+            terminal.say(f"{datetime.now():%H:%M:%S} {event}")
 
     lightdet.watch(name, every=every, until=until or None, tell=tell)

@@ -35,9 +35,7 @@ def _job_options(function: Function) -> Function:
         click.option("--epochs", metavar="N", help="Train for this many epochs. Such a run repeats exactly on CPUs."),
         click.option("--time", metavar="10m", help="Or fit the whole command into this long."),
         size_option,
-        click.option(
-            "--workers", metavar="N", help="DDP workers. By default one for each GPU, or for every four cores."
-        ),
+        click.option("--workers", metavar="N", help="DDP workers. By default one for each GPU, or as suits the cores."),
         click.option("--seed", metavar="N", help="Decides the starting weights, the data order and the augmentation."),
         click.option("--init", metavar="MODEL", help="Fine-tune a registered model."),
         detach_option,

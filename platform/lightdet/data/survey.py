@@ -105,4 +105,5 @@ def _choose_format(source: Path, parsed: dict[str, LabelFile], wanted: str | Non
     # Text files whose every row is garbled, or that are all empty, are still best explained as YOLO.
     if wanted in (None, "yolo") and any("/labels/" in path and suffix_of(path) == ".txt" for path in parsed):
         return "yolo"
-    raise InputError(f"{source}: no {wanted or 'known'} labels found. Formats: {', '.join(FORMATS)}.")
+    advice = f"Give the folder that holds both the images and their labels. Formats: {', '.join(FORMATS)}."
+    raise InputError(f"{source}: no {wanted or 'known'} labels found. {advice}")

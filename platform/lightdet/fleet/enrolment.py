@@ -21,9 +21,11 @@ def enrol(fleet: Fleet, wanted: Mapping[Path, DeviceSpec], *, replace: bool) -> 
     fleet.repository.signer()
     _check(fleet, wanted, replace)
     if taken := [
-        f"{path} exists." for path in wanted if path.is_dir() or (path.exists() and not _is_for(path, fleet, wanted))
+        f"{path} exists, and is not this device's."
+        for path in wanted
+        if path.is_dir() or (path.exists() and not _is_for(path, fleet, wanted))
     ]:
-        raise refuse("The place for the devices' files", taken)
+        raise refuse("The enrolment", taken)
     shared = {"fleet": fleet.name, "fleet_id": fleet.repository.id, "store": fleet.store.uri(""), **fleet.store.address}
     root, joining = fleet.repository.root.to_bytes().decode(), {}
     for path, spec in wanted.items():

@@ -11,6 +11,8 @@ from lightdet_edge.building import Build
 from lightdet_edge.errors import GateRefusal
 from lightdet_edge.release import Precision
 
+_CLASS_LIST = "the class list"
+
 
 class Check(BaseModel):
     check: str
@@ -59,6 +61,8 @@ class Refused(GateRefusal):
             if verdict.chosen
             for check in verdict.failures
         ]
+        if any(check.check == _CLASS_LIST for verdict in verdicts for check in verdict.failures):
+            lines.append("If your applications are ready for that: fleet update FLEET --set policy.same_classes=false")
         ending = "Nothing was published. To publish anyway, give --override REASON."
         super().__init__("\n  ".join([f"The gate refuses {model}:", *lines]) + f"\n{ending}")
 
@@ -133,7 +137,7 @@ def _incumbent_checks(classes: list[str], incumbent: Incumbent | None, policy: P
         changes += [f"-{n}" for n in incumbent.classes if n not in classes]
         same = classes == incumbent.classes
         value = "unchanged" if same else ", ".join(changes) or "reordered"
-        yield Check(check="the class list", value=value, limit="unchanged (policy.same_classes)", passed=same)
+        yield Check(check=_CLASS_LIST, value=value, limit="unchanged (policy.same_classes)", passed=same)
     if policy.max_ap_below_current is None:
         return
     if incumbent.both:

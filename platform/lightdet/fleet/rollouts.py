@@ -77,6 +77,9 @@ def advance(state: State, devices: Devices) -> str | None:
 
 
 def roll_back(state: State, to: str | None) -> str | None:
+    """`to` is a release, or a model for the last release that was made of it."""
+    if to and to not in state.releases:
+        to = next((each.release for each in reversed(state.releases.values()) if each.model == to), to)
     if to and to not in state.releases:
         raise InputError(f"{state.settings.name} has had no release '{to}'. {suggestion(to, state.releases)}")
     if not state.newest or ((to == state.stable and not state.rollout) if to else state.rolled_back):
@@ -94,11 +97,12 @@ def cover(state: State, devices: Devices, reached: Collection[str]) -> None:
         return
     place = {name: place_in_line(state.settings.name, name) for name in devices}
     line = sorted(devices, key=place.__getitem__)
-    if rollout.reaches_all:
-        rollout.cutoff = 1.0
-    elif line:
-        rollout.cutoff = place[line[math.ceil(len(line) * rollout.percent / 100) - 1]]
-    early = {name for name in line if devices[name].canary} | (devices.keys() & reached)
+    canaries = {name for name in line if devices[name].canary}
+    # Canaries count towards the share, or a small fleet could lose its first stage.
+    wanted = max(0, math.ceil(len(line) * rollout.percent / 100) - len(canaries))
+    taken = [place[name] for name in line if name not in canaries][:wanted]
+    rollout.cutoff = 1.0 if rollout.reaches_all else max(taken, default=0.0)
+    early = canaries | (devices.keys() & reached)
     by_target = defaultdict(list)
     for name in line:
         by_target[devices[name].target].append(name)

@@ -122,6 +122,7 @@ class Driver:
         workers = count(spec.workers or 1, f"{spec.train.device.upper()} worker")
         length = "the rest of the budget" if self._record.search and spec.time else length
         folder.note(f"Training for {length} on {workers}, in batches of {spec.train.batch_size}.")
+        folder.put("progress.json", Progress(activity="Starting the workers"))
         from lightdet.jobs.ray_train import WorkerLost
 
         fruitless, saved = 0, folder.checkpoints.state()

@@ -20,7 +20,7 @@ from lightdet.spec.presets import PRESETS
 from lightdet.spec.search import SearchSpec
 from lightdet.training.reporting import Monitor, Progress
 from lightdet_edge.card import Layout, ModelCard
-from lightdet_edge.errors import InputError
+from lightdet_edge.errors import InputError, listed
 
 _FINDINGS_SHOWN = 8
 
@@ -72,6 +72,9 @@ def plan_job(spec: JobSpec, parent: Blueprint | None, monitor: Monitor) -> tuple
     splits = ", ".join(f"{count(split.images, 'image')} in {name}" for name, split in report.splits.items())
     classes = count(len(dataset.classes), "class", "classes")
     monitor.note(f"{splits}; {classes}; {spec.preset} at {layout.size[0]}x{layout.size[1]}.")
+    if parent:
+        new = [name for name in dataset.classes if name not in parent.card.classes]
+        monitor.note(f"Fine-tuning {spec.init}. " + (f"New to it: {listed(new)}." if new else "It knows every class."))
     if blueprint.cells:
         monitor.note(_pruning_note(blueprint, dataset))
     if not parent and not spec.model.pretrained:

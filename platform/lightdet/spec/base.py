@@ -1,7 +1,7 @@
 """What all schemas share: strict keys, names, and errors reported together."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Any, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -97,3 +97,8 @@ def flat_settings(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tup
             yield from flat_settings(value, f"{prefix}{key}.")
         else:
             yield prefix + key, value
+
+
+def flattened(arguments: Iterable[Any]) -> list[Any]:
+    """Each may be one thing, or a list of them."""
+    return [each for given in arguments for each in (given if isinstance(given, list | tuple) else [given])]

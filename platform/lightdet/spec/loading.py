@@ -53,6 +53,8 @@ def _nested(flat: Mapping[Any, Any]) -> dict[str, Any]:
 
 
 def _read_job_file(path: Path) -> dict[str, Any]:
+    if path.is_dir():
+        raise DocumentError("this is a folder, not a YAML file. Give a dataset with --data.", file=path)
     document = read_yaml(path)
     if not isinstance(document, dict):
         raise DocumentError("this file must hold `key: value` lines.", file=path)

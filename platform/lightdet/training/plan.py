@@ -2,10 +2,12 @@
 
 import math
 
-from lightdet.spec.job import JobSpec
+from lightdet.spec.job import JobSpec, seconds
 from lightdet_edge.errors import InputError
 
 CORES_PER_CPU_WORKER = 4
+SHORT_SAMPLES, SHORT_SECONDS = 8000, 90
+"""A job under these needs every step that it can get, so its batch does not grow with its CPU workers."""
 WINDOW_WORKERS = 2
 """At the least. Much of a short step is serial, so two processes get more from two cores than two threads do."""
 MOST_CORES_PER_NODE_WORKER = 8
@@ -32,6 +34,8 @@ def resolve(spec: JobSpec, images: int, cores: int, gpus: int) -> JobSpec:
     # Small batches learn more from each image, but normalisation is the worse for under eight on a worker.
     most, least = (GPU_BATCH, 4) if on_gpu else (CPU_BATCH, max(4, CPU_BATCH // workers))
     share = max(least, min(most, images // MIN_STEPS_PER_EPOCH // workers))
+    if not on_gpu and _is_short(spec, images):
+        share = least
     chosen = {
         "device": "gpu" if on_gpu else "cpu",
         "batch_size": train.batch_size or share * workers,
@@ -42,8 +46,15 @@ def resolve(spec: JobSpec, images: int, cores: int, gpus: int) -> JobSpec:
     return spec.model_copy(update={"workers": workers, "epochs": epochs, "train": train.model_copy(update=chosen)})
 
 
+def _is_short(spec: JobSpec, images: int) -> bool:
+    if spec.time:
+        return seconds(spec.time) < SHORT_SECONDS
+    return (spec.epochs or math.inf) * images < SHORT_SAMPLES
+
+
 def _cpu_workers(spec: JobSpec, images: int, cores: int) -> int:
-    least = min(WINDOW_WORKERS, cores // (spec.train.threads or 1)) if spec.augment.crop < 1 else 1
+    is_paired = spec.augment.crop < 1 and not _is_short(spec, images)
+    least = min(WINDOW_WORKERS, cores // (spec.train.threads or 1)) if is_paired else 1
     return min(max(least, cores // CORES_PER_CPU_WORKER), images // (CPU_BATCH * MIN_STEPS_PER_EPOCH))
 
 

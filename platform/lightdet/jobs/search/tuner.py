@@ -111,9 +111,8 @@ class Search:
             self.end_trial(trial, died=False)
         if not (winner := choose_winner(log.trials)):
             raise LightdetError(f"No trial could be trained. The last: {log.trials[-1].error}")
-        spec = spec.model_copy(deep=True)
-        spec.train.batch_size = self.shape.train.batch_size  # The learning rate was chosen for it.
-        spec = spec_at(spec, winner.params) if winner.number else spec
+        if winner.number:  # Its learning rate was chosen for the trials' batches.
+            spec = spec_at(spec, {"train.batch_size": self.shape.train.batch_size} | winner.params)
         adopt(spec=spec, blueprint=blueprint_for(spec, self._dataset))
         log.winner = winner.number
         self._save()
