@@ -12,7 +12,8 @@ from contest import Contest
 from lightdet.data.shapes import draw_dataset
 from lightdet.jobs.records import JobFolder
 from lightdet.store import open_store
-from lightdet.training.plan import CPU_BATCH, WINDOW_WORKERS
+from lightdet.training.learner import half_precision
+from lightdet.training.plan import CPU_BATCH, SHORT_SECONDS, WINDOW_WORKERS
 from steps import OurSteps, TorchvisionSteps, images_per_second
 from watching import watched
 
@@ -50,6 +51,8 @@ def ssdlite_step(contest: Contest, rounds: int = 4) -> dict[str, float]:
     ours, unfrozen = (OurSteps(data, settings | more, CPU, threads=CORES) for more in ({}, {"model.freeze": 0}))
     peer = partial(TorchvisionSteps, ours.classes, CPU)
     steps = {"ours": ours, "ours_unfrozen": unfrozen, "peer": peer(), "peer_channels_last": peer(channels_last=True)}
+    if half_precision(CPU):
+        steps["peer_mixed"] = peer(channels_last=True, mixed=True)
     batches = [ours.batches[step, False] for step in range(5)]
     turns = [{name: images_per_second(each, batches, CPU) for name, each in steps.items()} for _ in range(rounds)]
     return {name: median(turn[name] for turn in turns) for name in steps}
@@ -62,6 +65,6 @@ def memory(contest: Contest) -> dict[str, Any]:
             data := contest.folder / f"drawn-{images}", {"train": images * 9 // 10, "val": images // 10}, side=160
         )
         with watched(memory=True) as watch:
-            submit(str(data), "memory", "--time", "45s")
+            submit(str(data), "memory", "--time", f"{SHORT_SECONDS}s")  # A shorter job would have fewer workers.
         peaks[str(images)] = round(watch.peak_bytes / 1e9, 2)
     return peaks

@@ -39,10 +39,11 @@ class OurSteps:
 
 
 class TorchvisionSteps:
-    def __init__(self, classes: int, device: torch.device, *, channels_last: bool = False) -> None:
+    def __init__(self, classes: int, device: torch.device, *, channels_last: bool = False, mixed: bool = False) -> None:
         from torchvision.models.detection import ssdlite320_mobilenet_v3_large
 
         self._model = ssdlite320_mobilenet_v3_large(num_classes=classes + 1, weights_backbone=None).to(device)
+        self._mixed = mixed
         if channels_last:
             self._model.to(memory_format=torch.channels_last)
         self._optimiser = torch.optim.SGD(self._model.parameters(), _LR, momentum=0.9)
@@ -53,7 +54,9 @@ class TorchvisionSteps:
             {"boxes": boxes[valid], "labels": class_ids[valid] + 1}
             for boxes, class_ids, valid in zip(targets.boxes, targets.class_ids, targets.valid, strict=True)
         ]
-        sum(self._model(list(images.permute(0, 3, 1, 2) / 255), wanted).values()).backward()
+        with torch.autocast(images.device.type, enabled=self._mixed):
+            losses = self._model(list(images.permute(0, 3, 1, 2) / 255), wanted)
+        sum(losses.values()).backward()
         self._optimiser.step()
         self._optimiser.zero_grad()
 

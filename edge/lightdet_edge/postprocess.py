@@ -92,7 +92,8 @@ def vote(
     places, table = boxes_xyxy[winners], np.vstack([boxes_xyxy.T, scores, class_ids], dtype=np.float32)
     for start in range(0, len(winners), _WINNERS_AT_ONCE):
         own = table[:, winners[start : start + _WINNERS_AT_ONCE], None]
-        voters = table[:, (scores <= own[4, 0]) & (scores >= VOTER_SHARE * own[4, -1])]
+        # Unlike a mask index, `compress` leaves each row contiguous.
+        voters = table.compress((scores <= own[4, 0]) & (scores >= VOTER_SHARE * own[4, -1]), axis=1)
         width, height = (np.minimum(own[n + 2], voters[n + 2]) - np.maximum(own[n], voters[n]) for n in (0, 1))
         own_area, area = ((x2 - x1) * (y2 - y1) for x1, y1, x2, y2, _, _ in (own, voters))
         overlaps = np.maximum(width, 0) * height > (own_area + area) * (iou / (1 + iou))

@@ -5,10 +5,12 @@ import copy
 import pytest
 import torch
 from safetensors.torch import save_file
+from timm.models.mobilenetv3 import SqueezeExcite
 
 from lightdet import InputError, LightdetError
 from lightdet.jobs.networks import starting_network
-from lightdet.models.backbones.convolutions import replace_convolutions
+from lightdet.models.backbones.timm_features import timm_features
+from lightdet.models.convolutions import replace_convolutions
 from lightdet.models.cost import count_parameters
 from lightdet.models.heads import HEADS
 from lightdet.models.network import Network
@@ -149,7 +151,9 @@ def test_weights_that_cannot_be_had_stop_the_job(tmp_path, monkeypatch):
         weights_file(ModelSpec(backbone="ghostnet"))
 
 
-@pytest.mark.parametrize(("kernel", "stride", "groups"), [(5, 1, 16), (5, 2, 16), (7, 2, 16), (1, 2, 1)])
+@pytest.mark.parametrize(
+    ("kernel", "stride", "groups"), [(3, 2, 16), (5, 1, 16), (5, 2, 16), (7, 2, 16), (1, 1, 1), (1, 1, 4), (1, 2, 1)]
+)
 @pytest.mark.parametrize("size", [(12, 8), (9, 7)])
 def test_replaced_convolutions_give_torchs_gradients(kernel, stride, groups, size):
     plain = torch.nn.Conv2d(16, 16, kernel, stride, kernel // 2, groups=groups, bias=False)
@@ -158,3 +162,13 @@ def test_replaced_convolutions_give_torchs_gradients(kernel, stride, groups, siz
     ours, theirs = (torch.autograd.grad(layer(x).square().sum(), (x, layer.weight)) for layer in (replaced, plain))
     assert type(replaced) is not type(plain)
     torch.testing.assert_close(ours, theirs, atol=1e-3, rtol=1e-4)
+    with torch.autocast("cpu"):
+        mixed = torch.autograd.grad(replaced(x).float().square().sum(), (x, replaced.weight))
+    assert all((own - exact).norm() < 0.02 * exact.norm() for own, exact in zip(mixed, theirs, strict=True))
+
+
+def test_the_replaced_squeeze_and_excitation_is_timms():
+    body = timm_features(ModelSpec(backbone="mobilenetv3-small"))
+    layer, x = body.blocks[0][0].se, torch.randn(2, 16, 5, 7)
+    assert type(layer) is not SqueezeExcite
+    torch.testing.assert_close(layer.train()(x), SqueezeExcite.forward(layer, x))

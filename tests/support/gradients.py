@@ -18,7 +18,7 @@ MODELS = {head: {"model.head": head, "model.ohem.ratio": 3} for head in HEADS} |
 
 def learner_of(settings, spec=None):
     torch.manual_seed(0)
-    learner = Learner(Network(blueprint_of(TINY | settings)), spec or TrainSpec(), Group(CPU), backbone_lr=1)
+    learner = Learner(Network(blueprint_of(TINY | settings)), spec or TrainSpec(amp=False), Group(CPU), backbone_lr=1)
     learner.network.eval()  # Normalisation would otherwise see each worker's own images.
     return learner
 

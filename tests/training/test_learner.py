@@ -26,6 +26,26 @@ def test_two_workers_give_the_gradients_of_one(tmp_path, monkeypatch):
         torch.testing.assert_close(torch.load(tmp_path / f"{rank}.pt"), alone, atol=1e-5, rtol=1e-4)
 
 
+@pytest.mark.parametrize("model", MODELS)
+def test_mixed_precision_gives_nearly_the_gradients_of_fp32(model, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": True})
+    settings = MODELS[model] | {"model.ohem.ratio": None}  # Rounding would change which negatives are hardest.
+    learners = [learner_of(settings, TrainSpec(amp=amp)) for amp in (True, False)]
+    for learner in learners:
+        learner.backward([(noise(2), targets_of(*BUSY))])
+    mixed, plain = map(gradient_of, learners)
+    assert 0 < (mixed - plain).norm() < 0.1 * plain.norm()
+
+
+@pytest.mark.parametrize(("has_instructions", "qat"), [(False, False), (True, True)])
+def test_a_cpu_stays_in_fp32_without_bfloat16_or_when_learning_integers(has_instructions, qat, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": has_instructions})
+    learners = [learner_of({}, TrainSpec(amp=amp, qat=qat)) for amp in (True, False)]
+    for learner in learners:
+        learner.backward([(noise(2), targets_of(*BUSY))])
+    torch.testing.assert_close(*map(gradient_of, learners), atol=0, rtol=0)
+
+
 def test_accumulation_averages_its_passes():
     batch = noise(2), targets_of(*BUSY)
     once, twice = learner_of({}), learner_of({})

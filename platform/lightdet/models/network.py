@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from lightdet.models.backbones import Backbone
 from lightdet.models.blocks import conv
+from lightdet.models.convolutions import replace_convolutions
 from lightdet.models.grid import Grid
 from lightdet.models.heads import HEADS
 from lightdet.models.heads.base import PerLevel, Predictions, by_anchor
@@ -33,6 +34,7 @@ class Network(nn.Module):
                 nn.Identity() if own == width else conv(own, width) for own in self.head.channels
             )
             self.vertex_head = VertexHead(width, max(self.head.slots), model.vertex_layers)
+        replace_convolutions(self)
         self._grids: dict[object, Grid] = {}
 
     def predict(self, images: Tensor) -> tuple[Predictions, Grid]:

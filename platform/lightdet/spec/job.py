@@ -96,7 +96,7 @@ class TrainSpec(Section):
     ema: float = Field(0.9998, ge=0, lt=1)
     """The weight average's highest decay; 0 turns it off."""
     amp: bool = True
-    """Mixed precision on GPUs."""
+    """Mixed precision, on GPUs and on x86 CPUs that have bfloat16 instructions."""
     compile: bool = False
     """Compile the step, and on a GPU replay it as a CUDA graph. It takes minutes, so it suits long jobs."""
     qat: bool = False

@@ -18,6 +18,13 @@ from lightdet.training.group import Group
 from lightdet.training.optimisers import optimiser_for
 
 
+def half_precision(device: torch.device) -> torch.dtype | None:
+    """The 16-bit type that the device has instructions for. An emulated one is slower than FP32."""
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    return torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else None
+
+
 class _Objective(nn.Module):
     """Gives each loss term, scaled so that DDP's mean over workers is the loss of the whole batch."""
 
@@ -54,10 +61,9 @@ class Learner:
         self._trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
         self._optimiser = optimiser_for(network, spec, backbone_lr)
 
-        self._mixed = spec.amp and group.device.type == "cuda"
-        has_bfloat16 = not self._mixed or torch.cuda.is_bf16_supported(including_emulation=False)
-        self._half = torch.bfloat16 if has_bfloat16 else torch.float16
-        self._scaler = torch.amp.GradScaler(group.device.type, enabled=not has_bfloat16)
+        # Half precision would blur the integers that quantisation-aware training is there to learn.
+        self._half = half_precision(group.device) if spec.amp and not spec.qat else None
+        self._scaler = torch.amp.GradScaler(group.device.type, enabled=self._half == torch.float16)
 
     def _share(self) -> nn.Module:
         if self._group.size == 1:
@@ -77,7 +83,7 @@ class Learner:
         for number, (images, targets) in enumerate(passes, 1):
             waits = number < len(passes) and isinstance(self._shared, DistributedDataParallel)
             with self._shared.no_sync() if waits else nullcontext():  # type: ignore[operator]
-                with torch.autocast(images.device.type, self._half, enabled=self._mixed):
+                with torch.autocast(images.device.type, self._half, enabled=self._half is not None):
                     terms, counts = self._shared(images, targets)
                 terms = {name: term / len(passes) for name, term in terms.items()}
                 self._scaler.scale(torch.stack(list(terms.values())).sum()).backward()

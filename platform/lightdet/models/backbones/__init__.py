@@ -11,7 +11,6 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from lightdet.models.backbones.convolutions import replace_convolutions
 from lightdet.models.backbones.darknet import darknet
 from lightdet.models.backbones.g_ghost import g_ghost_regnet
 from lightdet.models.backbones.timm_features import timm_features
@@ -39,7 +38,6 @@ class Backbone(nn.Module):
         if model.backbone_width != 1 and model.backbone not in _OWN:
             raise InputError(f"model.backbone_width: only {', '.join(_OWN)} can be scaled. Set it to 1.")
         self.body = _OWN[model.backbone](model.backbone_width) if is_own(model) else timm_features(model)
-        replace_convolutions(self.body)
         statistics = getattr(self.body, "pretrained_cfg", _IMAGENET)
         mean, std = (torch.tensor(statistics[key]).view(1, 3, 1, 1) for key in ("mean", "std"))
         self.register_buffer("scale", 1 / (255 * std), persistent=False)
