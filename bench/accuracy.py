@@ -15,7 +15,7 @@ from watching import watched
 FULL_SECONDS = 600
 BUDGETS = (60, 120, 200)
 """Tried in turn until one reaches the peer's AP. The schedule fits the budget, so each is a job of its own."""
-BEST = ("lightdet-m", "20m", ["size=640"])
+BEST = ("lightdet-m", "30m", ["size=640"])
 TIMED = {
     "lightdet-n at 224x160": ("lightdet-n", "size=224x160"),
     "lightdet-n": ("lightdet-n",),
