@@ -13,7 +13,6 @@ from torch import Tensor, nn
 
 from lightdet.models.backbones.darknet import darknet
 from lightdet.models.backbones.g_ghost import g_ghost_regnet
-from lightdet.models.backbones.timm_features import timm_features
 from lightdet.models.pretrained import is_own
 from lightdet.spec.model import ModelSpec
 from lightdet_edge.errors import InputError
@@ -37,7 +36,12 @@ class Backbone(nn.Module):
         super().__init__()
         if model.backbone_width != 1 and model.backbone not in _OWN:
             raise InputError(f"model.backbone_width: only {', '.join(_OWN)} can be scaled. Set it to 1.")
-        self.body = _OWN[model.backbone](model.backbone_width) if is_own(model) else timm_features(model)
+        if is_own(model):
+            self.body = _OWN[model.backbone](model.backbone_width)
+        else:
+            from lightdet.models.backbones.timm_features import timm_features  # timm is slow to import.
+
+            self.body = timm_features(model)
         statistics = getattr(self.body, "pretrained_cfg", _IMAGENET)
         mean, std = (torch.tensor(statistics[key]).view(1, 3, 1, 1) for key in ("mean", "std"))
         self.register_buffer("scale", 1 / (255 * std), persistent=False)
