@@ -26,24 +26,26 @@ def call(*command, **options):
     return result.stdout
 
 
-def wheel(folder):
-    call(sys.executable, "-m", "build", "--outdir", folder, ROOT)  # By way of the source archive.
-    return next(folder.glob("*.whl"))
+def install(source, environment):
+    call(sys.executable, "-m", "venv", environment)
+    call(environment / "bin/pip", "install", "--no-deps", source)
+    return next(environment.glob("lib/*/site-packages"))
 
 
-def git_url(folder):
+def test_an_install_from_git_has_every_file_of_both_packages(tmp_path):
     if not (ROOT / ".git").exists() or not shutil.which("git"):
         pytest.skip("This is not a git checkout.")
-    return f"git+{ROOT.as_uri()}"
+    packages = install(f"git+{ROOT.as_uri()}", tmp_path)
+    tracked = call("git", "ls-tree", "-r", "--name-only", "HEAD", "platform/lightdet", "edge/lightdet_edge", cwd=ROOT)
+    assert {(packages / name.split("/", 1)[1]).is_file() for name in tracked.splitlines()} == {True}
+    assert (tmp_path / "bin/lightdet-platform").is_file()
 
 
-@pytest.mark.parametrize("source", [wheel, git_url])
-def test_the_installed_demo(source, tmp_path):
-    environment = tmp_path / "venv"
-    call(sys.executable, "-m", "venv", environment)
-    call(environment / "bin/pip", "install", "--no-deps", source(tmp_path / "dist"))
+def test_the_demo_runs_from_a_wheel(tmp_path):
+    call(sys.executable, "-m", "build", "--outdir", tmp_path, ROOT)  # By way of the source archive.
+    packages = install(next(tmp_path.glob("*.whl")), environment := tmp_path / "venv")
     # The dependencies are borrowed. A folder named in a .pth file has its own .pth files, and so the checkout, ignored.
-    next(environment.glob("lib/*/site-packages")).joinpath("borrowed.pth").write_text(site.getsitepackages()[0])
+    (packages / "borrowed.pth").write_text(site.getsitepackages()[0])
     outside = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": ""}}
     assert str(environment) in call(environment / "bin/python", "-c", "import lightdet; print(lightdet)", **outside)
 
