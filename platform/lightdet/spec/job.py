@@ -97,8 +97,10 @@ class TrainSpec(Section):
     """The weight average's highest decay; 0 turns it off."""
     amp: bool = True
     """Mixed precision, on GPUs and on x86 CPUs that have bfloat16 instructions."""
+    cuda_graphs: bool = True
+    """On a GPU, record the forward and backward passes once and replay them."""
     compile: bool = False
-    """Compile the step, and on a GPU replay it as a CUDA graph. It takes minutes, so it suits long jobs."""
+    """Compile the step with `torch.compile`. It takes minutes, so it suits long jobs."""
     qat: bool = False
     """Fine-tune `init` with INT8's rounding simulated, so that promotion loses less to it."""
     patience: PositiveInt | None = None

@@ -44,6 +44,7 @@ class Batches(Dataset[list[Batch]]):
         # A compiled step needs one shape, with room for the fullest sample that there can be.
         fullest = int(np.diff(images.split.object_starts).max()) * (4 if spec.augment.mosaic else 1)
         self._least_rows = fullest if spec.train.compile else 1
+        self._has_few_shapes = group.device.type == "cuda"  # Each one is a CUDA graph.
         self.steps_per_epoch = -(-self._images // self.per_step)
         # Shares may be unequal, so that an elastic job keeps its batches with any number of workers.
         self._places = np.array_split(np.arange(self.per_step).reshape(spec.train.accumulate, -1), group.size, 1)[
@@ -68,7 +69,8 @@ class Batches(Dataset[list[Batch]]):
                 for place in places
             ]
             pixels, objects = zip(*samples, strict=True)
-            passes.append((torch.from_numpy(np.stack(pixels)), pad_targets(objects, self._least_rows)))
+            targets = pad_targets(objects, self._least_rows, doubling=self._has_few_shapes)
+            passes.append((torch.from_numpy(np.stack(pixels)), targets))
         return passes
 
     def _size_at(self, step: int) -> Size:
@@ -98,8 +100,9 @@ def _copied_ahead(batches: Iterable[list[Batch]], device: torch.device) -> Itera
         yield [(images, Targets._make(columns)) for images, *columns in copies]
 
 
-def pad_targets(objects: Sequence[Objects], least_rows: int = 1) -> Targets:
-    padded = partial(_padded, least_rows=least_rows)
+def pad_targets(objects: Sequence[Objects], least_rows: int = 1, *, doubling: bool = False) -> Targets:
+    """To a multiple of eight rows or, with `doubling`, to eight times a power of two."""
+    padded = partial(_padded, least_rows=least_rows, doubling=doubling)
     real, regions = [each.take(~each.ignored) for each in objects], [each.take(each.ignored) for each in objects]
     return Targets(
         boxes=padded([each.boxes for each in real]),
@@ -112,8 +115,9 @@ def pad_targets(objects: Sequence[Objects], least_rows: int = 1) -> Targets:
     )
 
 
-def _padded(arrays: Sequence[np.ndarray], least_rows: int) -> Tensor:
-    length = -(-max(least_rows, *map(len, arrays)) // _PAD_MULTIPLE) * _PAD_MULTIPLE
+def _padded(arrays: Sequence[np.ndarray], least_rows: int, doubling: bool) -> Tensor:
+    lots = -(-max(least_rows, *map(len, arrays)) // _PAD_MULTIPLE)
+    length = (1 << (lots - 1).bit_length() if doubling else lots) * _PAD_MULTIPLE
     table = np.zeros((len(arrays), length, *arrays[0].shape[1:]), arrays[0].dtype)
     for row, array in zip(table, arrays, strict=True):
         row[: len(array)] = array

@@ -16,6 +16,7 @@ from lightdet.spec.job import TrainSpec
 from lightdet.training.batches import Batch
 from lightdet.training.group import Group
 from lightdet.training.optimisers import optimiser_for
+from lightdet.training.replay import Measured, Replayed
 
 
 def half_precision(device: torch.device) -> torch.dtype | None:
@@ -25,26 +26,35 @@ def half_precision(device: torch.device) -> torch.dtype | None:
     return torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else None
 
 
+class _Loss(nn.Module):
+    """This worker's sums for one pass."""
+
+    def __init__(self, network: Network, spec: TrainSpec) -> None:
+        super().__init__()
+        self.network = network
+        self._usual_loss = torch.compile(network.loss, dynamic=False) if spec.compile else network.loss
+        self._usual_shape: torch.Size | None = None
+
+    def forward(self, images: Tensor, targets: Targets) -> Measured:
+        # The first pass builds the grid, which is no part of the graph. Other shapes are not worth compiling for.
+        loss = self._usual_loss if images.shape == self._usual_shape else self.network.loss
+        losses, self._usual_shape = loss(images, targets), self._usual_shape or images.shape
+        counts = {"objects": targets.valid.sum(), "unmatched": count_unmatched(losses.matches, targets)}
+        return losses.terms, counts | {"normaliser": losses.normaliser}
+
+
 class _Objective(nn.Module):
     """Gives each loss term, scaled so that DDP's mean over workers is the loss of the whole batch."""
 
     def __init__(self, network: Network, spec: TrainSpec, group: Group) -> None:
         super().__init__()
-        self.network, self._group = network, group
-        self._usual_loss = network.loss
-        self._usual_shape: torch.Size | None = None
-        if spec.compile:
-            # A CUDA graph writes each pass's gradients over the last one's.
-            replays = group.device.type == "cuda" and spec.accumulate == 1
-            self._usual_loss = torch.compile(network.loss, dynamic=False, mode="reduce-overhead" if replays else None)
+        self.loss, self._group = _Loss(network, spec), group
+        self._replayed = Replayed(self.loss) if spec.cuda_graphs and group.device.type == "cuda" else None
 
-    def forward(self, images: Tensor, targets: Targets) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
-        # The first pass builds the grid, which is no part of the graph. Other shapes are not worth compiling for.
-        loss = self._usual_loss if images.shape == self._usual_shape else self.network.loss
-        losses, self._usual_shape = loss(images, targets), self._usual_shape or images.shape
-        scale = self._group.size / self._group.sum(losses.normaliser).clamp(min=1)
-        counts = {"objects": targets.valid.sum(), "unmatched": count_unmatched(losses.matches, targets)}
-        return {name: term * scale for name, term in losses.terms.items()}, counts
+    def forward(self, images: Tensor, targets: Targets) -> Measured:
+        terms, counts = (self._replayed or self.loss)(images, targets)
+        scale = self._group.size / self._group.sum(counts.pop("normaliser")).clamp(min=1)
+        return {name: term * scale for name, term in terms.items()}, counts
 
 
 class Learner:
@@ -83,7 +93,9 @@ class Learner:
         for number, (images, targets) in enumerate(passes, 1):
             waits = number < len(passes) and isinstance(self._shared, DistributedDataParallel)
             with self._shared.no_sync() if waits else nullcontext():  # type: ignore[operator]
-                with torch.autocast(images.device.type, self._half, enabled=self._half is not None):
+                with torch.autocast(
+                    images.device.type, self._half, enabled=self._half is not None, cache_enabled=False
+                ):
                     terms, counts = self._shared(images, targets)
                 terms = {name: term / len(passes) for name, term in terms.items()}
                 self._scaler.scale(torch.stack(list(terms.values())).sum()).backward()
