@@ -1,5 +1,6 @@
 # Every target does its own set-up, so any of them can be the first command in a fresh clone.
-PYTHON ?= python3
+PYTHON ?= python$(file < .python-version)
+GPU_PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
@@ -36,7 +37,7 @@ test-stack: $(READY) tools
 
 # Its own small environment, which also sees the system's torch and TensorRT, as on a Jetson.
 .venv-gpu/.ready: bench/gpu-check.txt
-	$(PYTHON) -m venv --system-site-packages .venv-gpu
+	$(GPU_PYTHON) -m venv --system-site-packages .venv-gpu
 	.venv-gpu/bin/pip install --quiet --disable-pip-version-check -r bench/gpu-check.txt
 	touch $@
 

@@ -1,5 +1,5 @@
 # The MLflow server, with PostgreSQL's and S3's clients.
-FROM python:3.11.13-slim-bookworm
+FROM python:3.14.8-slim-bookworm
 
 COPY constraints.txt /tmp/
 RUN pip install --no-cache-dir -c /tmp/constraints.txt mlflow boto3 psycopg2-binary

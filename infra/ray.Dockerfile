@@ -1,5 +1,5 @@
 # A Ray node, with or without a GPU: PyPI's torch brings its own CUDA libraries.
-FROM python:3.11.13-slim-bookworm
+FROM python:3.14.8-slim-bookworm
 
 # KubeRay's probes use wget, and Compose's use pgrep.
 RUN apt-get update && apt-get install -y --no-install-recommends procps wget && rm -rf /var/lib/apt/lists/*

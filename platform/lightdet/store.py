@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import ParamSpec, TypeVar
 
 from lightdet.spec.settings import store_location
 from lightdet_edge.store import Missing, Store, Unreachable, store_at
@@ -13,8 +12,6 @@ __all__ = ["Missing", "Store", "Unreachable", "blob_key", "open_store", "patient
 
 PATIENCE_SECONDS = 900
 """The longest outage of the store or of MLflow that a job waits out."""
-_Arguments = ParamSpec("_Arguments")
-_Result = TypeVar("_Result")
 
 
 def open_store(location: str | None = None) -> Store:
@@ -22,7 +19,7 @@ def open_store(location: str | None = None) -> Store:
     return store_at(location or store_location())
 
 
-def patiently(call: Callable[_Arguments, _Result], *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+def patiently[**P, T](call: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     """Call again for as long as a service is `Unreachable`."""
     deadline = time.monotonic() + PATIENCE_SECONDS
     while True:

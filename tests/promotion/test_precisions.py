@@ -86,10 +86,10 @@ def test_a_sound_artifact_passes_its_checks_on_any_runtime(precision, runtime, g
         ("head.logits.0.levels.0.weight", np.zeros_like),
         ("head.logits", lambda values: values - 1 if values.ndim == 1 else values),
         ("head.logits", lambda values: values[::-1]),
-        ("head.offsets", lambda values: values * 0.5),
+        ("head.offsets", lambda values: values - 0.5 if values.ndim == 1 else values),
         ("head.offsets", lambda values: values * np.nan),
     ],
-    ids=["blind", "timid", "swapped classes", "wrong boxes", "not a number"],
+    ids=["blind", "timid", "swapped classes", "boxes of half the size", "not a number"],
 )
 def test_a_wrecked_artifact_fails_even_the_loosest_checks_where_there_are_no_objects(part, change, graph):
     quiet = edited(graph, "head.logits", lambda values: values - 3 if values.ndim == 1 else values)

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 from pydantic_core import to_json
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     import rich.progress
 
 _PLAIN_LINE_SECONDS = 15
-PageT = TypeVar("PageT")
 
 
 class Terminal(Monitor):
@@ -41,7 +40,7 @@ class Terminal(Monitor):
         self._answered = True
         return not self.as_json
 
-    def page(self, result: PageT) -> PageT:
+    def page[PageT](self, result: PageT) -> PageT:
         """Write it as a page, if that was asked for."""
         if self.html:
             from lightdet.api.pages import write_page

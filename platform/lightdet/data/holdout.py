@@ -23,7 +23,7 @@ def hold_out(digests: Sequence[str], groups: Sequence[int], fraction: float) -> 
     ordered = sorted(members.values(), key=min)
 
     home().mkdir(parents=True, exist_ok=True)
-    with closing(sqlite3.connect(home() / f"holdout-{FORMAT_VERSION}.sqlite", 600)) as memory, memory:
+    with closing(sqlite3.connect(home() / f"holdout-{FORMAT_VERSION}.sqlite", timeout=600)) as memory, memory:
         memory.execute("CREATE TABLE IF NOT EXISTS placed (digest, fraction, val, PRIMARY KEY (digest, fraction))")
         known = dict(memory.execute("SELECT digest, val FROM placed WHERE fraction = ?", (fraction,)))
         placed: dict[str, bool] = {}

@@ -4,14 +4,12 @@ import os
 import sqlite3
 from collections.abc import Callable, Mapping
 from contextlib import closing
-from typing import TypeVar
 
 from pydantic import TypeAdapter
 
 from lightdet.spec.settings import cache_folder
 from lightdet_edge import __version__
 
-T = TypeVar("T")
 Progress = Callable[[str, int, int], None]
 """Called with what is being done, how many are done, and how many there are."""
 
@@ -24,13 +22,15 @@ def no_progress(what: str, done: int, total: int) -> None:
     pass
 
 
-def map_files(
+def map_files[T](
     work: Callable[[str], T], kind: type[T], stamps: Mapping[str, str], what: str, progress: Progress
 ) -> dict[str, T]:
     """Return `work(path)` for each path in `stamps`, calling it only for new and edited files."""
     codec = TypeAdapter(kind)
     results: dict[str, T] = {}
-    with closing(sqlite3.connect(cache_folder("files") / f"{work.__name__}-{__version__}.sqlite", 600)) as memory:
+    with closing(
+        sqlite3.connect(cache_folder("files") / f"{work.__name__}-{__version__}.sqlite", timeout=600)
+    ) as memory:
         memory.execute("CREATE TABLE IF NOT EXISTS done (path BLOB PRIMARY KEY, stamp TEXT, result BLOB)")
         for path, stamp in stamps.items():
             query = "SELECT result FROM done WHERE path = ? AND stamp = ?"
@@ -53,6 +53,6 @@ def map_files(
     return {path: results[path] for path in stamps}
 
 
-def _run(work: Callable[[str], T], kind: type[T], paths: list[str]) -> list[bytes]:
+def _run[T](work: Callable[[str], T], kind: type[T], paths: list[str]) -> list[bytes]:
     codec = TypeAdapter(kind)
     return [codec.dump_json(work(path), exclude_defaults=True) for path in paths]

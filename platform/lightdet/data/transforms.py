@@ -32,7 +32,8 @@ class Transforms:
         # Albumentations counts keypoints from pixel centres, and boxes from pixel edges.
         numbered = np.column_stack([objects.boxes, np.arange(len(objects.boxes))]).astype(np.float32)
         result = self._compose(image=pixels, bboxes=numbered, keypoints=objects.outlines.reshape(-1, 2) - 0.5)
-        boxes, points = np.reshape(result["bboxes"], (-1, 5)), np.asarray(result["keypoints"], np.float32) + 0.5
+        boxes = np.reshape(result["bboxes"], (-1, 5))
+        points = np.reshape(result["keypoints"], -1).astype(np.float32) + np.float32(0.5)
         if points.size == objects.outlines.size:
             objects = objects._replace(outlines=points.reshape(objects.outlines.shape))
         else:  # A transform that drops or repeats points leaves only the boxes reliable.

@@ -114,7 +114,7 @@ class Analysis:
         order = np.argsort(-scores, kind="stable")
         order = order[verdicts[order] != Verdict.IGNORED]
 
-        def curve(rows: NDArray[np.intp], total: int) -> Curve:
+        def curve(rows: NDArray[np.intp], total: int | np.intp) -> Curve:
             hits = np.cumsum(verdicts[rows] == Verdict.CORRECT)
             return Curve(scores[rows], hits / np.arange(1, len(rows) + 1), hits / max(total, 1))
 

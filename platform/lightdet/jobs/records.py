@@ -5,7 +5,7 @@ import secrets
 import socket
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Literal, TypeVar
+from typing import Literal
 
 import psutil
 from pydantic import BaseModel
@@ -77,9 +77,6 @@ class BaseRecord(Stored):
     error: str | None = None
 
 
-RecordT = TypeVar("RecordT", bound=BaseRecord)
-
-
 class JobRecord(BaseRecord):
     """A training job's or a search's. Once a search has a winner, `spec` and `blueprint` are the winner's."""
 
@@ -138,7 +135,7 @@ class JobFolder:
     def record(self) -> JobRecord:
         return self.record_as(JobRecord)
 
-    def record_as(self, schema: type[RecordT]) -> RecordT:
+    def record_as[RecordT: BaseRecord](self, schema: type[RecordT]) -> RecordT:
         """As it was written. `current` also sees whether the job is still alive."""
         return schema.parse(self.store.get(self.key("job.json")), self.store.uri(self.key("job.json")))
 
