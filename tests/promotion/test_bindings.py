@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import lightdet_edge
+from support.servers import tool
 
 PACKAGE = Path(lightdet_edge.__file__).parent
 CLASSES = {
@@ -44,10 +45,10 @@ def names_used():
     return {CLASSES[owner] + rest for owner, _, rest in dotted if owner in CLASSES and re.fullmatch(r"[\w.]+", rest)}
 
 
-def missing_from(module, **options):
+def missing_from(module, python=sys.executable, **options):
     names = names_used()
     assert {"IExecutionContext.execute_async_v3", "NetworkDefinitionCreationFlag.STRONGLY_TYPED"} <= names
-    command = [sys.executable, "-c", MISSING, module, *names, "Builder.build_engine"]  # That one went in version 10.
+    command = [python, "-c", MISSING, module, *names, "Builder.build_engine"]  # That one went in version 10.
     return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True, **options).stdout.split()
 
 
@@ -61,9 +62,10 @@ def test_tensorrt_rtx():
     ("wheel", "major"), [("tensorrt-cu12-bindings==10.3.0", 10), ("tensorrt-cu13-bindings==11.4.0.106", 11)]
 )
 def test_classic_tensorrt(wheel, major, tmp_path):
-    if platform.machine() != "x86_64" or not shutil.which("gcc"):
-        pytest.skip("It needs x86-64 and gcc.")
-    subprocess.run([sys.executable, "-m", "pip", "install", "--no-deps", "--target", tmp_path, wheel], check=True)
+    python = tool("python3.10") if major == 10 else sys.executable  # As in JetPack 6.
+    if platform.machine() != "x86_64" or not shutil.which("gcc") or not python:
+        pytest.skip("It needs x86-64, gcc and `make tools`.")
+    subprocess.run([python, "-m", "pip", "install", "--no-deps", "--target", tmp_path, wheel], check=True)
     # The bindings are real. The libraries under them are not to be had, so these only let them load.
     source = "".join(
         f"int {name}(void) {{ return 0; }}"
@@ -73,7 +75,7 @@ def test_classic_tensorrt(wheel, major, tmp_path):
         command = ["gcc", "-shared", "-x", "c", "-", "-o", tmp_path / f"lib{library}.so.{major}"]
         subprocess.run(command, input=source.encode(), check=True)
     environment = {"LD_LIBRARY_PATH": str(tmp_path), "PYTHONPATH": str(tmp_path / "tensorrt_bindings")}
-    assert missing_from("tensorrt", env=environment) == ["Builder.build_engine"]
+    assert missing_from("tensorrt", python, env=environment) == ["Builder.build_engine"]
 
 
 def test_cuda():

@@ -48,9 +48,16 @@ def wait_for(condition, seconds=180):
     return value
 
 
+def _is_ours(process):
+    """Python's resource tracker lives as long as the process whose library first made a lock."""
+    return process.info["ppid"] == os.getpid() and "resource_tracker" in " ".join(process.info["cmdline"] or ())
+
+
 def processes_of(home):
     """The live processes that were started for a home folder."""
-    found = psutil.process_iter(["environ", "status"])
+    found = (
+        process for process in psutil.process_iter(["environ", "status", "ppid", "cmdline"]) if not _is_ours(process)
+    )
     return [
         process
         for process in found
