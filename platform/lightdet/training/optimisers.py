@@ -81,9 +81,13 @@ def optimiser_for(network: Network, spec: TrainSpec, backbone_lr: float) -> Any:
         if spec.optimizer == "muon" and parameter.ndim == 4 and parameter.shape[1] > 1 and parameter not in not_hidden:
             by_shape[parameter.shape].append(parameter)
         else:
-            share = backbone_lr if name.startswith("backbone.") else 1.0
-            plain[share, spec.weight_decay * name.endswith("weight") * (parameter.ndim > 1)].append(parameter)
-    groups = [{"params": own, "lr_share": share, "weight_decay": decay} for (share, decay), own in plain.items()]
+            # The backbone has groups of its own even at the same rate: a fused SGD group must start all at once.
+            decay = spec.weight_decay * name.endswith("weight") * (parameter.ndim > 1)
+            plain[name.startswith("backbone."), decay].append(parameter)
+    groups = [
+        {"params": own, "lr_share": backbone_lr if in_backbone else 1.0, "weight_decay": decay}
+        for (in_backbone, decay), own in plain.items()
+    ]
     if spec.optimizer == "sgd":
         return torch.optim.SGD(groups, spec.lr, momentum=_MOMENTUM, nesterov=True, fused=True)
     adamw = torch.optim.AdamW(groups, spec.lr, betas=(_MOMENTUM, 0.99), fused=True)
