@@ -135,6 +135,7 @@ def test_only_a_pretrained_backbone_is_held_and_not_for_long(settings, step, fra
         ({"epochs": 30}, 200, 3),
         ({"epochs": 5}, 200, 1),
         ({"epochs": 200}, 20_000, 1),
+        ({"epochs": 200, "train.device": "gpu"}, 20_000, 4),
         ({"epochs": 200, "train.patience": 5}, 200, 1),
         ({"epochs": 200, "train.validate_every": 2}, 200, 2),
     ],

@@ -55,7 +55,6 @@ class Group:
 def tune_process(threads: int) -> None:
     torch.set_num_threads(threads)
     cv2.setNumThreads(0)
-    torch.backends.cudnn.benchmark = True
     if platform.libc_ver()[0] == "glibc":
         # By default glibc returns large tensors to the kernel, and each step faults their pages in again.
         mmap_threshold, trim_threshold, top_pad = -3, -1, -2

@@ -207,9 +207,9 @@ class Loop:
         return metrics
 
     def _is_worth_saving(self) -> bool:
-        """Against the clock, short epochs are not all saved."""
+        """Against the clock, and on a GPU, short epochs are not all saved."""
         is_cheap = self._clock.checkpoint_seconds < CHECKPOINT_SHARE * (time.time() - self._saved_at)
-        return is_cheap or self._budget.deadline is None or self._is_over
+        return is_cheap or self._is_over or (self._budget.deadline is None and self._group.device.type == "cpu")
 
     def _save(self) -> None:
         self._saved_at = time.time()

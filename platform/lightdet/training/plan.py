@@ -19,6 +19,8 @@ DEFAULT_IMAGES_SEEN = 30_000
 """Whole ones. Windows cost less, so more of them are seen."""
 VALIDATION_SHARE = 0.03
 LEAST_VALIDATIONS = 10
+_CPU_VAL_COST, _GPU_VAL_COST = 0.5, 20
+"""Of a val image, in training samples. Its post-processing and scoring stay on the CPU."""
 
 
 def resolve(spec: JobSpec, images: int, cores: int, gpus: int) -> JobSpec:
@@ -59,9 +61,10 @@ def _cpu_workers(spec: JobSpec, images: int, cores: int) -> int:
 
 
 def epochs_between_validations(spec: JobSpec, images: int, val_images: int) -> int:
-    """For a job of so many epochs, which no clock may steer. A val image costs about half a training sample."""
+    """For a job of so many epochs, which no clock may steer."""
     train = spec.train
     if train.validate_every or train.patience or train.schedule == "plateau":
         return train.validate_every or 1
-    affordable = math.ceil(val_images / 2 / images / VALIDATION_SHARE)
+    cost = _GPU_VAL_COST if train.device == "gpu" else _CPU_VAL_COST
+    affordable = math.ceil(val_images * cost / images / VALIDATION_SHARE)
     return max(1, min(affordable, (spec.epochs or 0) // LEAST_VALIDATIONS))

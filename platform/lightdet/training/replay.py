@@ -17,7 +17,7 @@ Measured = tuple[dict[str, Tensor], dict[str, Tensor]]
 """Loss terms, and counts that have no gradient. All are scalars."""
 
 PLAIN_CALLS = 3
-"""For each shape of images. They build the grid, choose cuDNN's kernels and compile, which cannot be recorded."""
+"""For each shape of images. They build the grid, load kernels and compile, which cannot be recorded."""
 
 
 class _Recording:
@@ -27,7 +27,7 @@ class _Recording:
         self, loss: nn.Module, weights: Mapping[str, Tensor], inputs: list[Tensor], sibling: "_Recording | None"
     ) -> None:
         # New leaves on the same memory. DDP ties the real ones to a stream that a recording may not wait for.
-        leaves = {name: nn.Parameter(weight.detach()) for name, weight in weights.items()}
+        leaves: dict[str, Tensor] = {name: nn.Parameter(weight.detach()) for name, weight in weights.items()}
         images, *columns = self.inputs = [tensor.clone() for tensor in inputs]
         self.forwards, self.backwards = torch.cuda.CUDAGraph(), torch.cuda.CUDAGraph()
         # Recordings run one at a time, so they share their memory.
