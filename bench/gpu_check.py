@@ -26,8 +26,8 @@ from lightdet.jobs.worker import work
 from lightdet.registry.versions import GRAPH
 from lightdet.spec.fleet import FleetSpec, TargetSpec
 from lightdet.spec.loading import job_spec
-from lightdet.training.batches import Batch
 from lightdet.training.group import Group
+from lightdet.training.parcels import Batch
 from lightdet.training.plan import resolve
 from lightdet.training.reporting import Monitor
 from lightdet_edge.building import compile_here, try_here
@@ -84,24 +84,27 @@ def engine_results(flavour: str, job: JobFolder, dataset: Dataset, card: ModelCa
         )
 
 
-def throughput_results(folder: Path, device: torch.device, steps: int = 150, untimed: int = 30) -> Results:
-    """SSDLite at 320 px. All take their batches from our loader, which is the faster."""
+def throughput_results(folder: Path, device: torch.device, steps: int = 400, untimed: int = 60) -> Results:
+    """At 320 px, in batches of 32. torchvision takes its batches from our loader, which is the faster."""
     draw_dataset(data := folder / "large shapes", {"train": 512, "val": 8}, side=320)
-    settings = {"preset": "ssdlite-mobilenetv3", "size": 320, "model.pretrained": False}
 
-    def fed(ours: OurSteps) -> Iterator[list[Batch]]:
-        return ours.batches.stream(((step, False) for step in range(steps)), device)
+    def fed(ours: OurSteps, count: int = steps) -> Iterator[list[Batch]]:
+        return ours.batches.stream(((step, False) for step in range(count)), device)
 
-    for compiled in (False, True):
-        ours = OurSteps(data, settings | {"train.compile": compiled}, device, cpu_count())
+    theirs = 0.0
+    for preset in ("ssdlite-mobilenetv3", "lightdet-n"):
+        settings = {"preset": preset, "size": 320, "model.pretrained": False, "augment.crop": 1}
+        ours = OurSteps(data, settings, device, cpu_count())
         speed = images_per_second(ours, fed(ours), device, untimed)
-        unfed = images_per_second(ours, [next(fed(ours))] * steps, device, untimed)
-        theirs = images_per_second(TorchvisionSteps(ours.classes, device), fed(ours), device, untimed)
+        unfed = images_per_second(ours, list(fed(ours, untimed)) * -(-steps // untimed), device, untimed)
+        theirs = theirs or images_per_second(
+            TorchvisionSteps(ours.classes, device), fed(ours, 2 * untimed), device, untimed
+        )
         waiting = max(0, 1 - speed / unfed)
         yield (
-            f"{'compiled' if compiled else 'eager'} throughput",
+            f"{preset} throughput",
             "passed" if speed >= 3 * theirs and waiting < 0.1 else "missed",
-            f"{speed:,.0f} images/s, {speed / theirs:.1f} times torchvision's (target 3); "
+            f"{speed:,.0f} images/s, {speed / theirs:.1f} times the {theirs:,.0f} of torchvision's SSDLite (target 3); "
             f"{waiting:.0%} waiting for data (target under 10%)",
         )
 

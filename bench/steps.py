@@ -11,9 +11,10 @@ from lightdet.data.cache import open_cache
 from lightdet.jobs.networks import starting_network
 from lightdet.jobs.planning import plan_job
 from lightdet.spec.loading import gather_settings, job_spec
-from lightdet.training.batches import Batch, Batches
+from lightdet.training.batches import Batches
 from lightdet.training.group import Group, tune_process
 from lightdet.training.learner import Learner
+from lightdet.training.parcels import Batch
 from lightdet.training.plan import resolve
 from lightdet.training.reporting import Monitor
 

@@ -116,7 +116,8 @@ def test_muon_keeps_a_gradients_directions_and_evens_out_their_sizes(shape):
     assert weights[0].square().mean().sqrt().item() == pytest.approx(0.25, rel=0.2)
 
 
-def test_a_held_backbone_keeps_its_weights_while_all_else_learns():
+@pytest.mark.parametrize("optimizer", ["muon", "adamw", "sgd"])
+def test_a_held_backbone_keeps_its_weights_while_all_else_learns(optimizer):
     def moved():
         before = [parameter.clone() for parameter in learner.network.parameters()]
         learner.backward([(noise(2), targets_of(*BUSY))])
@@ -124,10 +125,20 @@ def test_a_held_backbone_keeps_its_weights_while_all_else_learns():
         pairs = zip(learner.network.named_parameters(), before, strict=True)
         return {name.split(".")[0] for (name, now), then in pairs if not torch.equal(now, then)}
 
-    (learner := learner_of({})).hold_backbone(True)
+    (learner := learner_of({}, TrainSpec(amp=False, optimizer=optimizer))).hold_backbone(True)
     assert moved() == {"neck", "head"}
     learner.hold_backbone(False)
     assert moved() == {"backbone", "neck", "head"}
+
+
+@pytest.mark.parametrize("polygons", [False, True])
+def test_loaders_share_the_images_and_send_the_batches_that_this_process_would_make(polygons, shapes):
+    spec = spec_of(TINY | {"model.polygons": polygons, "train.batch_size": 3, "train.accumulate": 2})
+    batches = Batches(*open_cache([read(shapes).splits["train"]], Layout(size=(64, 64))), spec, Group(CPU))
+    batches.not_to_be_pickled = lambda: None
+    requests = [(0, False), (1, True)]
+    sent = [parcel.opened(parcel.buffer) for parcel in batches.parcels(requests)]
+    torch.testing.assert_close(sent, [batches[request] for request in requests], atol=0, rtol=0)
 
 
 def test_an_overflow_in_the_backbone_alone_skips_the_whole_step():

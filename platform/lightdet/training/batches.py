@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,9 +18,9 @@ from lightdet.data.objects import Objects
 from lightdet.models.targets import Targets
 from lightdet.spec.job import JobSpec
 from lightdet.training.group import Group
+from lightdet.training.parcels import Batch, Parcel, copied_ahead
 from lightdet_edge.card import Size
 
-Batch = tuple[Tensor, Targets]
 Request = tuple[int, bool]
 """An optimiser step's number, and whether it is in the calm end of training."""
 
@@ -82,22 +83,22 @@ class Batches(Dataset[list[Batch]]):
 
     def stream(self, requests: Iterable[Request], device: torch.device) -> Iterator[list[Batch]]:
         """Batches on the device. A GPU's are made ahead, by other processes; a CPU has no cores to spare for that."""
-        on_gpu = device.type == "cuda"
-        loaders = min(_MOST_LOADERS, max(1, (self._spec.train.threads or 1) - 1)) if on_gpu else 0
-        batches = DataLoader(self, batch_size=None, sampler=requests, num_workers=loaders, pin_memory=on_gpu)
-        return _copied_ahead(batches, device) if on_gpu else iter(batches)
+        if device.type == "cuda":
+            return copied_ahead(self.parcels(requests), device)
+        return iter(DataLoader(self, batch_size=None, sampler=requests))
 
-
-def _copied_ahead(batches: Iterable[list[Batch]], device: torch.device) -> Iterator[list[Batch]]:
-    """On a stream of their own, while the GPU is still at the step before."""
-    copying, computing = torch.cuda.Stream(device), torch.cuda.current_stream(device)
-    for passes in batches:
-        with torch.cuda.stream(copying):
-            copies = [[part.to(device, non_blocking=True) for part in (images, *targets)] for images, targets in passes]
-        computing.wait_stream(copying)
-        for part in chain.from_iterable(copies):
-            part.record_stream(computing)
-        yield [(images, Targets._make(columns)) for images, *columns in copies]
+    def parcels(self, requests: Iterable[Request]) -> Iterable[Any]:
+        """A `Parcel` for each request, from the loaders' processes."""
+        return DataLoader(
+            self,
+            batch_size=None,
+            sampler=requests,
+            num_workers=min(_MOST_LOADERS, max(1, (self._spec.train.threads or 1) - 1)),
+            collate_fn=Parcel,
+            pin_memory=torch.cuda.is_available(),
+            # Python's default would pickle the mapped images, and import torch again, for each loader.
+            multiprocessing_context="fork",
+        )
 
 
 def pad_targets(objects: Sequence[Objects], least_rows: int = 1, *, doubling: bool = False) -> Targets:

@@ -13,9 +13,9 @@ from lightdet.models.assignment import count_unmatched
 from lightdet.models.network import Network
 from lightdet.models.targets import Targets
 from lightdet.spec.job import TrainSpec
-from lightdet.training.batches import Batch
 from lightdet.training.group import Group
 from lightdet.training.optimisers import optimiser_for
+from lightdet.training.parcels import Batch
 from lightdet.training.replay import Measured, Replayed
 
 
@@ -124,7 +124,7 @@ class Learner:
         )
 
     def is_finite(self) -> bool:
-        return bool(torch.stack([tensor.isfinite().all() for tensor in self._live]).all())
+        return bool(nn.utils.get_total_norm(self._live, 1, foreach=True).isfinite())
 
     def _parts(self) -> dict[str, Any]:
         return {"network": self.network, "average": self.average, "optimiser": self._optimiser, "scaler": self._scaler}
