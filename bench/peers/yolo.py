@@ -86,6 +86,7 @@ def predict(weights: str, files: list[str], **settings: Any) -> list[dict[str, A
 
 
 def export(weights: str, size: list[int], **settings: Any) -> str:
+    torch.jit.trace = torch.jit._trace.trace  # Its OpenVINO export needs this name, which torch has dropped.
     return str(YOLO(weights).export(imgsz=size[::-1], **settings))
 
 
