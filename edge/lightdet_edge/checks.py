@@ -13,7 +13,10 @@ FORMAT_VERSION = 1
 TOLERANCES = {"fp32": (0.002, 0.02), "fp16": (0.02, 0.2), "int8": (0.08, 0.6)}
 """Of places, as a share of the box's side; and of logits, as a share of their spread. Constant scores err by 1."""
 _ROWS = 128
+_LEAST_DISTINCT_ROWS = 16
 _RIVALS = 4
+_FLOOR = 1e-5
+"""Of scores. Below it, runtimes' sigmoids disagree."""
 
 Floats = NDArray[np.float32]
 
@@ -35,7 +38,9 @@ class Checks:
             own_places, own_scores = _rows(graph, pixels)
             # From the better half, which another runtime's TopK is sure to keep too.
             ranked = np.argsort(-own_scores.max(1), kind="stable")
-            chosen = ranked[np.linspace(0, len(ranked) // 2, _ROWS).astype(int)]
+            # Rows under the floor would thin out what the others show.
+            telling = max(int((own_scores.max(1) > _FLOOR).sum()), _LEAST_DISTINCT_ROWS)
+            chosen = ranked[np.linspace(0, min(len(ranked) // 2, telling), _ROWS).astype(int)]
             places.append(own_places[chosen])
             scores.append(own_scores[chosen])
         return cls(inputs, np.stack(places), np.stack(scores), np.array(TOLERANCES[precision], np.float32))
@@ -81,5 +86,5 @@ def _rows(graph: Graph, pixels: NDArray[np.uint8]) -> tuple[Floats, Floats]:
 
 def _logits(scores: Floats) -> Floats:
     # Where there are no objects all scores are near zero, and only their logarithms differ.
-    clipped = scores.clip(1e-5, 1 - 1e-5)
+    clipped = scores.clip(_FLOOR, 1 - _FLOOR)
     return np.log(clipped / (1 - clipped))

@@ -92,9 +92,12 @@ def test_a_sound_artifact_passes_its_checks_on_any_runtime(precision, runtime, g
     ids=["blind", "timid", "swapped classes", "boxes of half the size", "not a number"],
 )
 def test_a_wrecked_artifact_fails_even_the_loosest_checks_where_there_are_no_objects(part, change, graph):
-    quiet = edited(graph, "head.logits", lambda values: values - 3 if values.ndim == 1 else values)
-    sound, empty_scenes = Session(quiet, 1), noise(3, (96, 96)).numpy() // 32 + 100
-    assert sound(empty_scenes)[1].max() < 0.1
+    empty_scenes = noise(3, (96, 96)).numpy() // 32 + 100
+    # Training ends elsewhere on each kind of CPU, so the best score is set: most then lie under the checks' floor.
+    drop = np.log(Session(graph, 1)(empty_scenes)[1].max() / 1e-4)
+    quiet = edited(graph, "head.logits", lambda values: values - drop if values.ndim == 1 else values)
+    sound = Session(quiet, 1)
+    assert sound(empty_scenes)[1].max() < 1e-3
     checks = Checks.record(sound, empty_scenes, "int8")
     assert checks.error(sound) == 0
     assert checks.error(Session(edited(quiet, part, change), 1)) > 1
