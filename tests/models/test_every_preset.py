@@ -51,5 +51,7 @@ def test_it_overfits_exports_and_compiles(case, few_images, tmp_path):
     (path := tmp_path / GRAPH).write_bytes(graph := folder.store.get(folder.key(GRAPH)))
     for runtime in ("onnxruntime", "openvino"):
         exported = score_detector(Detector(path, runtime=runtime), read(few_images), "val")
-        assert (exported.ap, exported.mask_ap) == pytest.approx((trained.ap, trained.mask_ap), abs=0.01)
+        assert exported.ap50 == pytest.approx(trained.ap50, abs=0.01)
+        # Scores that round to 1 tie, so runtimes may keep boxes a pixel apart. Each IoU step is worth about 0.015.
+        assert (exported.ap, exported.mask_ap) == pytest.approx((trained.ap, trained.mask_ap), abs=0.04)
     assert len(build_engine(graph, "tensorrt-rtx", max_batch=5)) > len(graph) / 4
